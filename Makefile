@@ -1,0 +1,21 @@
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := $(CURDIR)/.tools/bin/golangci-lint-$(GOLANGCI_VERSION)
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
+
+.PHONY: build test lint servers
+
+build:
+	CGO_ENABLED=0 go build -o sluice ./cmd/sluice
+
+test: servers
+	SLUICE_REQUIRE_SERVERS=1 go test -race ./...
+
+servers:
+	@scripts/install-servers.sh
+
+lint: $(GOLANGCI)
+	for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI) run ./...) || exit 1; done
+
+$(GOLANGCI):
+	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	mv $(dir $@)golangci-lint $@

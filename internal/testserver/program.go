@@ -1,0 +1,56 @@
+// Package testserver runs real servers for tests and benchmarks, on free
+// loopback ports, and stops them when the test ends.
+package testserver
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"testing"
+)
+
+// Program returns the path of a program. Without it the test skips or, under
+// make test or CI=true, fails. The folders in SLUICE_SERVER_PATH come first, to
+// test other builds of a server.
+func Program(tb testing.TB, name string) string {
+	tb.Helper()
+	for _, dir := range searchPath() {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path
+		}
+	}
+	if os.Getenv("SLUICE_REQUIRE_SERVERS") != "" || os.Getenv("CI") == "true" {
+		tb.Fatalf("%s is not installed; make test installs it", name)
+	}
+	tb.Skipf("%s is not installed; make test installs it", name)
+	return ""
+}
+
+// searchPath lists the same places as scripts/install-servers.sh.
+func searchPath() []string {
+	_, source, _, _ := runtime.Caller(0)
+	dirs := slices.Concat(filepath.SplitList(os.Getenv("SLUICE_SERVER_PATH")), filepath.SplitList(os.Getenv("PATH")))
+	for _, pattern := range []string{
+		filepath.Join(filepath.Dir(source), "../../.tools/servers/*bin"), "/usr/sbin",
+		"/usr/lib/postgresql/*/bin", "/opt/homebrew/opt/postgresql*/bin", "/usr/local/opt/postgresql*/bin",
+	} {
+		matches, _ := filepath.Glob(pattern) // the patterns are valid
+		slices.Reverse(matches)
+		dirs = append(dirs, matches...)
+	}
+	return dirs
+}
+
+// FreeAddr returns a loopback address that nothing listens on just now.
+func FreeAddr(tb testing.TB) string {
+	tb.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
