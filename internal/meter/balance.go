@@ -1,0 +1,96 @@
+package meter
+
+// Instant is a reading of a store's clock.
+type Instant struct {
+	// Micros is the time on the store's own scale, near Unix microseconds.
+	Micros int64
+	// Skew is the wall clock minus Micros. It is zero except on a monotonic
+	// clock, where aligned limits need it to keep to the wall.
+	Skew int64
+}
+
+// Balance is what a bucket holds under one limit.
+type Balance struct {
+	// Tokens is the whole balance, rounded down; debt is negative.
+	Tokens int64
+	// Progress is, for a greedy limit, the fraction of a token in units of
+	// 1/Period. For the others it is the time of the next refill.
+	Progress int64
+}
+
+// reading returns t on the scale that l's refills are timed by.
+func (l *Limit) reading(t Instant) int64 {
+	if l.Kind == Aligned {
+		return t.Micros + t.Skew
+	}
+	return t.Micros
+}
+
+// fresh returns the balance of a bucket created at t.
+func (l *Limit) fresh(t Instant) Balance {
+	b := Balance{Tokens: l.Initial, Progress: l.firstProgress(t)}
+	if l.Prorate {
+		share, _ := mulAddDiv(l.Tokens, b.Progress-l.reading(t), 0, l.Period)
+		b.Tokens = min(l.Capacity, max(0, l.Capacity-l.Tokens)+share)
+	}
+	return b
+}
+
+func (l *Limit) firstProgress(t Instant) int64 {
+	now := l.reading(t)
+	switch {
+	case l.Kind == Greedy:
+		return 0
+	case l.Kind == Interval:
+		return now + l.Period
+	case now < l.FirstRefill:
+		return l.FirstRefill
+	default:
+		return now + l.Period - (now-l.FirstRefill)%l.Period
+	}
+}
+
+// refill brings b to t, which is elapsed after b's own time.
+func (l *Limit) refill(b *Balance, elapsed int64, t Instant) {
+	var gained int64
+	if l.Kind == Greedy {
+		if b.Tokens >= l.Capacity {
+			return
+		}
+		gained, b.Progress = mulAddDiv(elapsed, l.Tokens, b.Progress, l.Period)
+	} else if late := l.reading(t) - b.Progress; late >= 0 {
+		periods := late/l.Period + 1
+		b.Progress += periods * l.Period
+		gained = mulAdd(periods, l.Tokens, 0)
+	}
+	l.topUp(b, gained)
+}
+
+// topUp adds n tokens up to the capacity, and leaves credit as it is.
+func (l *Limit) topUp(b *Balance, n int64) {
+	if b.Tokens < l.Capacity {
+		l.set(b, min(b.Tokens+n, l.Capacity))
+	}
+}
+
+// set gives b a new whole balance. Reaching the capacity drops the fraction.
+func (l *Limit) set(b *Balance, tokens int64) {
+	b.Tokens = tokens
+	if tokens >= l.Capacity && l.Kind == Greedy {
+		b.Progress = 0
+	}
+}
+
+// timeTo returns how long after t, b's own time, refills alone bring b to n
+// tokens if the capacity does not stop them. It may exceed MaxWait.
+func (l *Limit) timeTo(b Balance, n int64, t Instant) int64 {
+	short := n - b.Tokens
+	if short <= 0 {
+		return 0
+	}
+	if l.Kind != Greedy {
+		return mulAdd(ceilDiv(short, l.Tokens)-1, l.Period, max(1, b.Progress-l.reading(t)))
+	}
+	wait, _ := mulAddDiv(short-1, l.Period, l.Period-b.Progress+l.Tokens-1, l.Tokens)
+	return wait
+}

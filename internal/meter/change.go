@@ -1,0 +1,69 @@
+package meter
+
+// adopt moves a refilled bucket to p, unless its own policy is of a later version.
+func (b *Bucket) adopt(p *Policy, now Instant) {
+	if p.Version < b.Policy.Version {
+		return
+	}
+	if p.sameLimits(b.Policy) {
+		b.Policy = p
+		return
+	}
+	old, at := *b, b.own(now)
+	b.Policy, b.Balances = p, [MaxLimits]Balance{}
+	for i := range p.Limits {
+		to := &p.Limits[i]
+		pair := old.Policy.index(to.Name)
+		if len(p.Limits) == 1 && len(old.Policy.Limits) == 1 {
+			pair = 0
+		}
+		if pair < 0 || p.OnChange == Afresh {
+			b.Balances[i] = to.fresh(at)
+			continue
+		}
+		b.Balances[i] = convert(old.Balances[pair], &old.Policy.Limits[pair], to, p.OnChange, at)
+	}
+}
+
+// convert carries a balance from one limit to another, rounding down once.
+func convert(old Balance, from, to *Limit, how Carryover, at Instant) Balance {
+	tokens, fraction := old.Tokens, int64(0)
+	if from.Kind == Greedy {
+		fraction = old.Progress
+	}
+	if how == Proportional {
+		tokens, fraction = scale(tokens, fraction, from, to)
+	} else {
+		fraction, _ = mulAddDiv(fraction, to.Period, 0, from.Period)
+	}
+	if how == Additive {
+		tokens += max(0, to.Capacity-from.Capacity)
+	}
+	if tokens < -MaxBalance {
+		tokens, fraction = -MaxBalance, 0
+	}
+
+	b := Balance{Progress: to.firstProgress(at)}
+	if to.Kind == Greedy {
+		b.Progress = fraction
+	} else if to.Kind == Interval && from.Kind != Greedy && from.Period == to.Period {
+		b.Progress = at.Micros + max(0, old.Progress-from.reading(at)-1)%to.Period + 1
+	}
+	to.set(&b, min(tokens, to.Capacity))
+	return b
+}
+
+// scale multiplies tokens + fraction/from.Period by the ratio of the
+// capacities, and returns it as tokens + fraction/to.Period. The whole product
+// would need 200 bits, so each remainder is carried into the next division.
+func scale(tokens, fraction int64, from, to *Limit) (int64, int64) {
+	whole, rest := mulAddDiv(max(tokens, -tokens), to.Capacity, 0, from.Capacity)
+	if tokens < 0 {
+		whole, rest = -whole-1, from.Capacity-rest
+	}
+	extra, crumb := mulAddDiv(fraction, to.Capacity, 0, from.Period)
+	whole, rest = whole+(rest+extra)/from.Capacity, (rest+extra)%from.Capacity
+	crumb, _ = mulAddDiv(crumb, to.Period, 0, from.Period)
+	fraction, _ = mulAddDiv(rest, to.Period, crumb, from.Capacity)
+	return whole, fraction
+}

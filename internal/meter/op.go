@@ -1,0 +1,156 @@
+package meter
+
+// Verb names an operation. The Redis script knows these values by number.
+type Verb uint8
+
+// The verbs. Up to Pause they bring a bucket to the caller's policy; the rest
+// work under the policy that the bucket has. From Refund on they create none.
+const (
+	// Take spends N if the wait is at most Time and N can ever fit.
+	Take Verb = iota + 1
+	// Peek judges as Take does, and spends nothing.
+	Peek
+	// TakeUpTo spends as much of N as there is.
+	TakeUpTo
+	// Reserve spends N, into debt, if the debt is repaid within Time.
+	Reserve
+	// Charge spends N, into debt.
+	Charge
+	// Pause admits nothing for Time.
+	Pause
+	// Credit adds N, past the capacity.
+	Credit
+	// Reset fills the bucket and ends a pause.
+	Reset
+	// Refund adds N, up to the capacity.
+	Refund
+	// Release refunds a reservation of N that falls due at Time, less what later
+	// reservations have built on it.
+	Release
+	// Surcharge spends N more on a charge that was already made.
+	Surcharge
+	// Inspect reads the bucket and stores nothing.
+	Inspect
+	// Delete forgets the bucket.
+	Delete
+)
+
+// Op is one operation on a bucket.
+type Op struct {
+	Verb Verb
+	N    int64
+	Time int64
+}
+
+// Result is the verdict on an Op.
+type Result struct {
+	OK bool
+	// Taken is the number of tokens spent.
+	Taken int64
+	// Wait is, for a refusal, the time until it would succeed and, for a
+	// success, the time until its debt is repaid. It may be Never.
+	Wait int64
+}
+
+// Open readies b, which may not exist, for an operation by a caller who holds
+// p. It reports whether b is to be stored afterwards.
+func (b *Bucket) Open(p *Policy, verb Verb, now Instant) (store bool) {
+	if b.Policy == nil {
+		b.Create(p, now)
+		return verb < Refund && verb != Peek
+	}
+	b.Refill(now)
+	if b.Policy != p && verb <= Pause {
+		b.adopt(p, now)
+	}
+	return verb < Inspect
+}
+
+// Judge decides op on an opened bucket, and changes nothing.
+func (b *Bucket) Judge(op Op, now Instant) Result {
+	switch op.Verb {
+	case Take, Peek, Reserve, Charge, Surcharge:
+		wait := b.wait(op, now)
+		if wait > op.Time && op.Verb != Charge && op.Verb != Surcharge {
+			return Result{Wait: wait}
+		}
+		if op.Verb == Peek {
+			return Result{OK: true, Wait: wait}
+		}
+		return Result{OK: true, Taken: op.N, Wait: wait}
+	case TakeUpTo:
+		if wait := b.wait(Op{Verb: TakeUpTo, N: 1}, now); wait > 0 {
+			return Result{Wait: wait}
+		}
+		return Result{OK: true, Taken: min(op.N, b.Available())}
+	default:
+		return Result{OK: true}
+	}
+}
+
+// Commit carries out an op that Judge allowed with the given result.
+func (b *Bucket) Commit(op Op, r Result, now Instant) {
+	n := op.N
+	switch op.Verb {
+	case Pause:
+		b.Pause = max(b.Pause, op.Time)
+	case Reset:
+		b.Pause = 0
+	case Release:
+		n = max(0, n-b.debtAt(Instant{Micros: op.Time, Skew: now.Skew}))
+	}
+	limits := b.Policy.Limits
+	for i := range limits {
+		l, balance := &limits[i], &b.Balances[i]
+		switch op.Verb {
+		case Refund, Release:
+			l.topUp(balance, n)
+		case Credit:
+			balance.Tokens = min(balance.Tokens+n, MaxBalance)
+		case Reset:
+			l.set(balance, l.Capacity)
+		default:
+			balance.Tokens = max(balance.Tokens-r.Taken, -MaxBalance)
+		}
+	}
+}
+
+// Apply judges op on an opened bucket, and commits it if it is allowed.
+func (b *Bucket) Apply(op Op, now Instant) Result {
+	r := b.Judge(op, now)
+	if r.OK {
+		b.Commit(op, r, now)
+	}
+	return r
+}
+
+// wait returns how long after now the bucket is unpaused and covers op.
+func (b *Bucket) wait(op Op, now Instant) int64 {
+	var longest int64
+	for i := range b.Policy.Limits {
+		if b.Balances[i].Tokens < op.N || b.Pause > 0 {
+			longest = max(longest, b.LimitWait(i, op, now))
+		}
+	}
+	return longest
+}
+
+// LimitWait returns how long after now the bucket is unpaused and its i'th limit
+// covers op, or Never.
+func (b *Bucket) LimitWait(i int, op Op, now Instant) int64 {
+	l, balance := &b.Policy.Limits[i], b.Balances[i]
+	if op.Verb == TakeUpTo {
+		op.N = 1
+	}
+	if op.Verb <= Peek && op.N > max(l.Capacity, balance.Tokens) {
+		return Never
+	}
+	return b.fromNow(max(b.Pause, l.timeTo(balance, op.N, b.own(now))), now)
+}
+
+// debtAt returns the debt that is still unpaid at t.
+func (b *Bucket) debtAt(t Instant) int64 {
+	future := *b
+	future.Refill(t)
+	return max(0, -future.Available())
+}

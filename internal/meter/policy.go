@@ -1,0 +1,123 @@
+// Package meter is the token bucket's arithmetic and its stored format.
+//
+// It is pure: time is an argument, in whole microseconds, and every balance is
+// an integer. It trusts its inputs to be within the bounds below, which keep
+// each stored number under 2^53 so that Redis's Lua can hold it too.
+package meter
+
+import (
+	"math"
+	"slices"
+	"strings"
+)
+
+const day = 86_400_000_000
+
+// Bounds on policies, costs and balances. Times are in microseconds.
+const (
+	MaxLimits    = 8
+	MaxNameBytes = 64
+	MaxTokens    = 1_000_000_000_000_000
+	MaxBalance   = 4 * MaxTokens
+	MinPeriod    = 1_000
+	MaxPeriod    = 3_653 * day
+	MaxWait      = 36_525 * day
+	// MaxInstant bounds a stored point in time on both sides of the Unix epoch.
+	MaxInstant = 9_000_000_000_000_000
+	// CreditKeep is the least time for which a bucket that holds credit is kept.
+	CreditKeep = 30 * day
+	// Never is a wait that does not end, or ends after more than MaxWait.
+	Never = math.MaxInt64
+)
+
+// Kind is the way that a limit refills. Its values are stored.
+type Kind uint8
+
+// The kinds of limit.
+const (
+	Greedy Kind = iota + 1
+	Interval
+	Aligned
+)
+
+// Carryover is the way that balances move to a changed policy.
+type Carryover uint8
+
+// The ways to carry a balance over.
+const (
+	Proportional Carryover = iota
+	AsIs
+	Additive
+	Afresh
+)
+
+// Limit is one capacity with its refill.
+type Limit struct {
+	Name        string
+	Kind        Kind
+	Capacity    int64
+	Tokens      int64
+	Period      int64
+	FirstRefill int64
+
+	// Initial and Prorate shape only a new bucket, so they are not stored, and
+	// changing them alone changes no existing bucket.
+	Initial int64
+	Prorate bool
+}
+
+// Terms are the parts of a policy beside its limits.
+type Terms struct {
+	Version  uint32
+	OnChange Carryover
+	// Keep is how long a full, unpaused, unused bucket is remembered.
+	Keep int64
+}
+
+// Policy is an immutable set of limits.
+type Policy struct {
+	// Limits are sorted by name, so that reordering them is no change.
+	Limits []Limit
+	// Order holds the indexes of Limits in the order that they were declared.
+	Order []int
+	Terms
+
+	header string
+}
+
+// NewPolicy returns the policy of one to MaxLimits limits with distinct names.
+func NewPolicy(declared []Limit, terms Terms) *Policy {
+	p := &Policy{Limits: slices.Clone(declared), Terms: terms}
+	slices.SortFunc(p.Limits, func(a, b Limit) int { return strings.Compare(a.Name, b.Name) })
+	for _, l := range declared {
+		p.Order = append(p.Order, p.index(l.Name))
+	}
+	p.header = encodeHeader(p)
+	return p
+}
+
+// Divided returns one replica's share of p, rounded up.
+func (p *Policy) Divided(replicas int64) *Policy {
+	shares := make([]Limit, 0, len(p.Limits))
+	for _, i := range p.Order {
+		l := p.Limits[i]
+		l.Capacity = ceilDiv(l.Capacity, replicas)
+		l.Tokens = ceilDiv(l.Tokens, replicas)
+		l.Initial = ceilDiv(l.Initial, replicas)
+		shares = append(shares, l)
+	}
+	return NewPolicy(shares, p.Terms)
+}
+
+// Capacity returns the smallest capacity of p's limits.
+func (p *Policy) Capacity() int64 {
+	least := int64(MaxTokens)
+	for i := range p.Limits {
+		least = min(least, p.Limits[i].Capacity)
+	}
+	return least
+}
+
+func (p *Policy) index(name string) int {
+	return slices.IndexFunc(p.Limits, func(l Limit) bool { return l.Name == name })
+}
