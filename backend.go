@@ -1,0 +1,81 @@
+package sluice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// Backend is an atomic read-modify-write of opaque bytes, which is all that
+// [NewStore] needs to make a shared store. Package storetest checks one.
+//
+// If a Backend also has the method Close(context.Context) error, [Store.Close]
+// calls it last.
+type Backend interface {
+	// Update reads the keys, calls fn with the store's time and one Record per
+	// key in their order, and writes the records that fn marks Changed, all as
+	// one atomic step. If fn returns an error, nothing is written.
+	//
+	// The keys are sorted, distinct, printable ASCII, and under 800 bytes. Update
+	// may call fn again with fresh records after a lost compare-and-swap, but
+	// never after a write that may have committed.
+	Update(ctx context.Context, keys []string, fn func(now time.Time, records []Record) error) error
+}
+
+// Record is one stored bucket, on its way through [Backend.Update].
+type Record struct {
+	_ [0]func()
+
+	// Value is set by the Backend to the stored bytes, or left empty if there are
+	// none. If Changed, it is to be stored or, if it is empty, deleted.
+	Value []byte
+	// Err is set by the Backend for a key that it could not read or lock. Only
+	// the calls on that key fail, and the record is never Changed.
+	Err error
+	// Changed is set for a record that is to be written.
+	Changed bool
+	// TTL is, for a Changed value, how long it must be kept. Longer is harmless.
+	TTL time.Duration
+}
+
+// backendExecutor runs the arithmetic in Go, inside a Backend's update.
+type backendExecutor struct{ backend Backend }
+
+func (e backendExecutor) Execute(ctx context.Context, batch driver.Batch) error {
+	ledger, ran := driver.NewLedger(batch.Calls), false
+	err := e.backend.Update(ctx, ledger.Keys, func(now time.Time, records []Record) error {
+		if len(records) != len(ledger.Keys) {
+			return fmt.Errorf("backend gave %d records for %d keys", len(records), len(ledger.Keys))
+		}
+		if batch.Clock != nil {
+			now = batch.Clock()
+		}
+		for i := range records {
+			ledger.Rows[i] = driver.Row{Stored: records[i].Value, Err: records[i].Err}
+		}
+		ledger.Run(now.UnixMicro())
+		for i := range records {
+			records[i].setFrom(&ledger.Rows[i], meter.Instant{Micros: now.UnixMicro()})
+		}
+		ran = true
+		return nil
+	})
+	if err == nil && !ran {
+		return errors.New("backend returned without running the update")
+	}
+	return err
+}
+
+func (r *Record) setFrom(row *driver.Row, now meter.Instant) {
+	switch r.Changed = row.Changed; {
+	case !row.Changed:
+	case row.Bucket.Policy == nil:
+		r.Value, r.TTL = nil, 0
+	default:
+		r.Value, r.TTL = row.Bucket.Encode(), micros(row.Bucket.TTL(now))
+	}
+}

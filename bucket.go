@@ -1,0 +1,128 @@
+package sluice
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// Bucket is one token bucket in this process. It is safe for concurrent use.
+// Its operations are those of [Limiter], without a key, and fail only on bad input.
+type Bucket struct {
+	clock *driver.Clock
+	// err is set if the Bucket was made from an invalid Policy, and refuses everything.
+	err error
+
+	mu    sync.Mutex
+	state meter.Bucket
+}
+
+// NewBucket returns a bucket that starts now.
+func NewBucket(policy Policy) *Bucket { return NewBucketWithClock(policy, nil) }
+
+// NewBucketWithClock returns a bucket that reads the time from clock, for tests
+// and simulations. Wait still sleeps in real time.
+func NewBucketWithClock(policy Policy, clock func() time.Time) *Bucket {
+	compiled, err := policy.compile(0)
+	b := &Bucket{clock: driver.NewClock(clock), err: err}
+	if err == nil {
+		b.state.Create(compiled, b.clock.Now())
+	}
+	return b
+}
+
+// Allow takes one token, and reports whether there was one.
+func (b *Bucket) Allow() bool {
+	if b.err != nil {
+		return false
+	}
+	now := b.clock.Now()
+	b.mu.Lock()
+	b.state.Refill(now)
+	result := b.state.Apply(meter.Op{Verb: meter.Take, N: 1}, now)
+	b.mu.Unlock()
+	return result.OK
+}
+
+// Take spends n tokens if they are available, and otherwise nothing.
+func (b *Bucket) Take(n int64) (Decision, error) { return b.do(meter.Op{Verb: meter.Take, N: n}) }
+
+// Peek answers as Take would, and spends nothing. A peek of 0 just reads.
+func (b *Bucket) Peek(n int64) (Decision, error) { return b.do(meter.Op{Verb: meter.Peek, N: n}) }
+
+// TakeUpTo spends as many of n tokens as are available; see [Decision.Taken].
+func (b *Bucket) TakeUpTo(n int64) (Decision, error) {
+	return b.do(meter.Op{Verb: meter.TakeUpTo, N: n})
+}
+
+// Reserve spends n tokens now, into debt, if that is repaid within maxWait.
+func (b *Bucket) Reserve(n int64, maxWait time.Duration) (Decision, error) {
+	return b.do(reserveOp(n, maxWait))
+}
+
+// Wait reserves n tokens up to ctx's deadline, and sleeps until they are due.
+func (b *Bucket) Wait(ctx context.Context, n int64) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	d, err := b.Reserve(n, untilDeadline(ctx))
+	if err != nil {
+		return err
+	}
+	return d.Wait(ctx)
+}
+
+// Charge always spends n tokens, into debt.
+func (b *Bucket) Charge(n int64) (Decision, error) { return b.do(meter.Op{Verb: meter.Charge, N: n}) }
+
+// Refund adds n tokens, up to the capacity.
+func (b *Bucket) Refund(n int64) (Decision, error) { return b.do(meter.Op{Verb: meter.Refund, N: n}) }
+
+// Credit adds n tokens, past the capacity.
+func (b *Bucket) Credit(n int64) (Decision, error) { return b.do(meter.Op{Verb: meter.Credit, N: n}) }
+
+// Reset sets the balance to the capacity, and ends a pause.
+func (b *Bucket) Reset() (Decision, error) { return b.do(meter.Op{Verb: meter.Reset}) }
+
+// Pause admits nothing for d. Of two pauses, the later end stands.
+func (b *Bucket) Pause(d time.Duration) (Decision, error) { return b.do(pauseOp(d)) }
+
+// SetPolicy converts the bucket to another policy, as its OnChange says.
+func (b *Bucket) SetPolicy(policy Policy) error {
+	if b.err != nil {
+		return b.err
+	}
+	compiled, err := policy.compile(0)
+	if err != nil {
+		return err
+	}
+	now := b.clock.Now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.state.Open(compiled, meter.Peek, now)
+	return nil
+}
+
+func (b *Bucket) do(op meter.Op) (Decision, error) {
+	if b.err != nil {
+		return Decision{}, b.err
+	}
+	if err := checkOp(op); err != nil {
+		return Decision{}, err
+	}
+	return b.apply(op), nil
+}
+
+func (b *Bucket) apply(op meter.Op) (d Decision) {
+	c := &d.claim
+	d.bucket, c.Op, c.Now, c.Exists = b, op, b.clock.Now(), true
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.state.Refill(c.Now)
+	c.Result = b.state.Apply(op, c.Now)
+	c.Bucket = b.state
+	return d
+}

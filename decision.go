@@ -1,0 +1,145 @@
+package sluice
+
+import (
+	"iter"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// unavailableRetry is the wait that a Deny gives, since nobody knows the true one.
+const unavailableRetry = time.Second
+
+// Decision is the result of an operation, and the state of its bucket just
+// after. The zero Decision is a refusal.
+type Decision struct {
+	claim driver.Claim
+	// One of limiter and bucket made the decision, unless it is of a take-all.
+	limiter *Limiter
+	bucket  *Bucket
+	parts   []Decision
+
+	cause       error
+	unavailable bool
+}
+
+// Allowed reports whether the operation was admitted.
+func (d Decision) Allowed() bool { return d.claim.Result.OK }
+
+// Taken returns the number of tokens spent.
+func (d Decision) Taken() int64 { return d.claim.Result.Taken }
+
+// RetryAfter returns how long a refused caller must wait to succeed, if nobody
+// else spends meanwhile. It is 0 if Allowed, and the longest Duration if Never.
+func (d Decision) RetryAfter() time.Duration {
+	if d.Allowed() {
+		return 0
+	}
+	return micros(d.claim.Result.Wait)
+}
+
+// Delay returns how long an admitted caller should wait before acting: until
+// the debt of a reservation or a charge is repaid. See [Decision.Wait].
+func (d Decision) Delay() time.Duration {
+	if !d.Allowed() {
+		return 0
+	}
+	return micros(d.claim.Result.Wait)
+}
+
+// Never reports a wait that will not end: the cost exceeds a capacity, or the
+// wait is over 100 years.
+func (d Decision) Never() bool { return d.claim.Result.Wait == meter.Never }
+
+// Remaining returns the smallest whole balance among the limits. It is negative
+// in debt, and 0 if no bucket was consulted.
+func (d Decision) Remaining() int64 {
+	least, found := int64(0), false
+	for part := range d.consulted {
+		if available := part.Bucket.Available(); !found || available < least {
+			least, found = available, true
+		}
+	}
+	return least
+}
+
+// ResetAfter returns how long until every limit is full.
+func (d Decision) ResetAfter() time.Duration {
+	var longest int64
+	for part := range d.consulted {
+		longest = max(longest, part.Bucket.UntilFull(part.Now))
+	}
+	return micros(longest)
+}
+
+// Exists reports whether the store holds the bucket. If not, the Decision
+// describes the bucket that would be created.
+func (d Decision) Exists() bool { return d.claim.Exists }
+
+// Degraded reports that the store failed, and OnStoreError decided in its place.
+func (d Decision) Degraded() bool { return d.cause != nil }
+
+// Cause returns the store's failure if the decision is Degraded.
+func (d Decision) Cause() error { return d.cause }
+
+// Unavailable reports a refusal by Deny, as opposed to one by a limit.
+func (d Decision) Unavailable() bool { return d.unavailable }
+
+// Claims returns the result of each claim of a take-all, in order. A claim is
+// Allowed if its own bucket would admit it, even when another refused and
+// nothing was Taken.
+func (d Decision) Claims() []Decision { return d.parts }
+
+// LimitState is a bucket's balance under one of its limits.
+type LimitState struct {
+	Limit Limit
+	// Remaining is the whole balance, which is negative in debt.
+	Remaining int64
+	// ResetAfter is the time until the limit is full.
+	ResetAfter time.Duration
+	// RetryAfter is, for a refusal, this limit's own wait, which is 0 if it has
+	// the tokens and the bucket is not paused.
+	RetryAfter time.Duration
+}
+
+// Limits yields the state of each limit in force, claim by claim. It yields
+// nothing for a bucket that was not consulted: after a store failure under Allow
+// or Deny, or when a take-all was refused without asking the store.
+func (d Decision) Limits() iter.Seq[LimitState] {
+	return func(yield func(LimitState) bool) {
+		for part := range d.consulted {
+			for _, i := range part.Bucket.Policy.Order {
+				if !yield(limitState(part, i)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func limitState(c *driver.Claim, i int) LimitState {
+	b := &c.Bucket
+	state := LimitState{
+		Limit:      exportLimit(&b.Policy.Limits[i]),
+		Remaining:  b.Balances[i].Tokens,
+		ResetAfter: micros(b.LimitUntilFull(i, c.Now)),
+	}
+	if !c.Result.OK {
+		state.RetryAfter = micros(b.LimitWait(i, c.Op, c.Now))
+	}
+	return state
+}
+
+// consulted yields each claim of d that has a bucket's state.
+func (d *Decision) consulted(yield func(*driver.Claim) bool) {
+	if d.claim.Bucket.Policy != nil {
+		yield(&d.claim)
+		return
+	}
+	for i := range d.parts {
+		if part := &d.parts[i].claim; part.Bucket.Policy != nil && !yield(part) {
+			return
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package sluice
+
+import (
+	"errors"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// OnStoreError is what a limiter decides while its store fails.
+type OnStoreError uint8
+
+// The ways to decide without the store.
+const (
+	// Local applies the policy in this process's memory, divided by
+	// [StoreConfig].Replicas. It is the default.
+	Local OnStoreError = iota
+	// Allow admits everything.
+	Allow
+	// Deny refuses everything, as [Decision.Unavailable].
+	Deny
+)
+
+func isStoreFailure(err error) bool {
+	_, failed := errors.AsType[*driver.Failure](err)
+	return failed
+}
+
+func (l *Limiter) applyLocally(key string, op meter.Op, cause error) Decision {
+	d := Decision{limiter: l, cause: cause, claim: driver.Claim{Profile: l.fallback, Key: key, Op: op}}
+	l.config.Store.memory.Do(&d.claim)
+	return d
+}
+
+// withoutBucket returns the decision of Deny or else of Allow.
+func (l *Limiter) withoutBucket(key string, op meter.Op, cause error) Decision {
+	d := Decision{limiter: l, cause: cause, claim: driver.Claim{Profile: l.profile, Key: key, Op: op}}
+	if l.config.OnStoreError == Deny {
+		d.unavailable, d.claim.Result.Wait = true, unavailableRetry.Microseconds()
+	} else {
+		d.claim.Result.OK = true
+	}
+	if op.Verb == meter.TakeUpTo && !d.unavailable {
+		// Its caller does as much work as was taken.
+		d.claim.Result.Taken = op.N
+	}
+	return d
+}
+
+// degradeAll decides a take-all without the store. Deny wins, and then nothing
+// is spent; otherwise the Local claims are one take-all in memory.
+func degradeAll(parts []Decision, cause error) {
+	denied := false
+	for i := range parts {
+		p := &parts[i]
+		*p = p.limiter.withoutBucket(p.claim.Key, p.claim.Op, cause)
+		denied = denied || p.unavailable
+	}
+	if denied {
+		return
+	}
+	var local []*Decision
+	for i := range parts {
+		if p := &parts[i]; p.limiter.config.OnStoreError == Local {
+			p.claim.Profile = p.limiter.fallback
+			local = append(local, p)
+		}
+	}
+	_ = decideAll(local, inMemory) // memory does not fail
+}

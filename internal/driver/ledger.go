@@ -1,0 +1,85 @@
+package driver
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// Ledger is the stored buckets that some calls touch.
+type Ledger struct {
+	Calls []*Call
+	// Keys are sorted and distinct, and Rows pairs with them.
+	Keys []string
+	Rows []Row
+}
+
+// Row is one stored bucket.
+type Row struct {
+	// Stored is what the store holds, or empty.
+	Stored []byte
+	// Err fails the calls that touch this row. Delete clears a meter.ErrUnreadable.
+	Err error
+
+	// Changed reports, after Run, that the store is to keep Bucket or, if that
+	// does not exist, to drop the row.
+	Changed bool
+	Bucket  meter.Bucket
+	decoded bool
+}
+
+// NewLedger returns an empty ledger for calls.
+func NewLedger(calls []*Call) *Ledger {
+	keys := make([]string, 0, len(calls))
+	for _, c := range calls {
+		keys = append(keys, c.Keys...)
+	}
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
+	return &Ledger{Calls: calls, Keys: keys, Rows: make([]Row, len(keys))}
+}
+
+// Index returns the place of one of the calls' keys in Keys.
+func (l *Ledger) Index(key string) int {
+	i, _ := slices.BinarySearch(l.Keys, key)
+	return i
+}
+
+// Run decides the calls in order. It may run again once every Row is set anew.
+func (l *Ledger) Run(nowMicros int64) {
+	rows := make([]*Row, 0, 4)
+	for _, call := range l.Calls {
+		rows, call.Err = rows[:0], nil
+		for i, key := range call.Keys {
+			row, claim := &l.Rows[l.Index(key)], &call.Claims[i]
+			if err := row.read(claim); err != nil {
+				call.Err = err
+			}
+			claim.Outcome = Outcome{Bucket: row.Bucket, Now: meter.Instant{Micros: nowMicros}}
+			rows = append(rows, row)
+		}
+		if call.Err != nil {
+			continue
+		}
+		DecideAll(call.Claims)
+		for i, row := range rows {
+			if claim := &call.Claims[i]; claim.Save {
+				row.Bucket, row.Changed = claim.Bucket, true
+			} else if claim.Op.Verb == meter.Delete {
+				row.Bucket, row.Changed = meter.Bucket{}, true
+			}
+		}
+	}
+}
+
+func (r *Row) read(c *Claim) error {
+	if !r.decoded && r.Err == nil && len(r.Stored) > 0 {
+		r.Err = r.Bucket.Decode(r.Stored, c.Profile.Policy)
+	}
+	r.decoded = true
+	if c.Op.Verb == meter.Delete && errors.Is(r.Err, meter.ErrUnreadable) {
+		r.Err, r.Bucket = nil, meter.Bucket{}
+	}
+	return r.Err
+}

@@ -1,0 +1,207 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ErrClosed is the error of any operation on a closed store.
+var ErrClosed = errors.New("sluice: store is closed")
+
+// Failure is an error of the store, as opposed to one of the caller.
+type Failure struct{ Cause error }
+
+func (f *Failure) Error() string { return "sluice: store: " + f.Cause.Error() }
+func (f *Failure) Unwrap() error { return f.Cause }
+
+// Call is one atomic step: a single operation, or a take-all on distinct buckets.
+type Call struct {
+	Claims []Claim
+	// Keys holds each claim's stored key.
+	Keys []string
+	// Slot is the Partitioner's slot for all of Keys.
+	Slot int
+	// Err fails this call alone.
+	Err error
+
+	done      chan struct{}
+	timer     *time.Timer
+	abandoned atomic.Bool
+}
+
+// Batch is calls that leave together. Their order holds for each key.
+type Batch struct {
+	Calls []*Call
+	// Clock, if set, replaces the server's.
+	Clock func() time.Time
+}
+
+// Executor runs batches on a remote store.
+type Executor interface {
+	// Execute gives every call its outcomes or an Err, or fails them all by
+	// returning an error. It never resends a write that may have run.
+	Execute(ctx context.Context, batch Batch) error
+}
+
+// Partitioner is an Executor whose keys are spread over nodes that fail apart,
+// and that is atomic only within a slot.
+type Partitioner interface {
+	// Partition locates a stored key without waiting on the network.
+	Partition(key string) (node string, slot int)
+}
+
+// Config is a Remote's settings, with defaults already applied.
+type Config struct {
+	Timeout      time.Duration
+	Clock        func() time.Time
+	Logger       *slog.Logger
+	RefusalCache bool
+}
+
+// Remote carries claims to an Executor.
+type Remote struct {
+	Config
+	Stats Stats
+
+	executor    Executor
+	partitioner Partitioner
+	refusals    *refusalCache
+	timedOut    *Failure
+	calls       sync.Pool
+
+	mu      sync.RWMutex
+	lanes   map[string]*lane
+	closed  bool
+	closing chan struct{}
+	runners sync.WaitGroup
+}
+
+// NewRemote returns a Remote. It starts nothing until it is first used.
+func NewRemote(executor Executor, cfg Config) *Remote {
+	r := &Remote{
+		Config: cfg, executor: executor, lanes: map[string]*lane{}, closing: make(chan struct{}),
+		timedOut: &Failure{fmt.Errorf("no answer within %s", cfg.Timeout)},
+	}
+	r.partitioner, _ = executor.(Partitioner)
+	if cfg.RefusalCache {
+		r.refusals = &refusalCache{clock: NewClock(cfg.Clock)}
+	}
+	r.calls.New = func() any { return &Call{done: make(chan struct{}, 1), timer: time.NewTimer(cfg.Timeout)} }
+	return r
+}
+
+// Do runs one claim, or a take-all on distinct buckets. The error is the
+// context's, ErrClosed or a *Failure. In a refused take-all, a claim whose
+// bucket was not consulted is left allowed and without a Bucket.
+func (r *Remote) Do(ctx context.Context, claims []Claim) error {
+	if r.refusals != nil && r.refusals.refuse(claims) {
+		return nil
+	}
+	var err error
+	if r.partitioner != nil && len(claims) > 1 {
+		err = r.doAcrossSlots(ctx, claims)
+	} else {
+		err = r.send(ctx, claims, r.Timeout)
+	}
+	if _, failed := errors.AsType[*Failure](err); failed {
+		r.Stats.Errors.Add(1)
+	}
+	return err
+}
+
+// send queues claims of one slot, and waits for their outcomes. The batch works
+// on a copy, so a caller can leave while it is in flight.
+func (r *Remote) send(ctx context.Context, claims []Claim, timeout time.Duration) error {
+	call, _ := r.calls.Get().(*Call)
+	call.Claims, call.Keys, call.Err = append(call.Claims[:0], claims...), call.Keys[:0], nil
+	for i := range claims {
+		call.Keys = append(call.Keys, claims[i].Profile.StoredKey(claims[i].Key))
+	}
+	if err := r.enqueue(call); err != nil {
+		r.calls.Put(call)
+		return err
+	}
+	if err := call.await(ctx, timeout, r.timedOut); err != nil {
+		return err
+	}
+	err := call.Err
+	if err == nil {
+		for i := range claims {
+			claims[i].Outcome = call.Claims[i].Outcome
+		}
+	}
+	r.calls.Put(call)
+	return err
+}
+
+func (c *Call) await(ctx context.Context, timeout time.Duration, timedOut error) (err error) {
+	c.timer.Reset(timeout)
+	defer c.timer.Stop()
+	select {
+	case <-c.done:
+		return nil
+	case <-c.timer.C:
+		err = timedOut
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	c.abandoned.Store(true)
+	if len(c.done) > 0 {
+		// The answer came at the same moment, and its tokens are spent.
+		<-c.done
+		c.abandoned.Store(false)
+		return nil
+	}
+	return err
+}
+
+func (r *Remote) enqueue(call *Call) error {
+	var node string
+	if r.partitioner != nil {
+		node, call.Slot = r.partitioner.Partition(call.Keys[0])
+	}
+	r.mu.RLock()
+	l := r.lanes[node]
+	if l != nil && !r.closed {
+		defer r.mu.RUnlock()
+		return l.push(call)
+	}
+	r.mu.RUnlock()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return ErrClosed
+	}
+	if r.lanes[node] == nil {
+		r.lanes[node] = startLane(r, node)
+	}
+	return r.lanes[node].push(call)
+}
+
+// Close refuses new calls and waits for the queued ones.
+func (r *Remote) Close(ctx context.Context) error {
+	r.mu.Lock()
+	if !r.closed {
+		r.closed = true
+		close(r.closing)
+	}
+	r.mu.Unlock()
+
+	drained := make(chan struct{})
+	go func() {
+		r.runners.Wait()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,168 @@
+// Package memory is the in-process store: sharded, bounded, and with no
+// goroutine of its own.
+package memory
+
+import (
+	"cmp"
+	"hash/maphash"
+	"math/bits"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+const (
+	maxShards = 64
+	// Eviction looks within one shard, so each must hold a fair sample of keys.
+	minKeysPerShard = 1024
+)
+
+// shardIDs orders the shards of all stores, for locking several at once.
+var shardIDs atomic.Uint64
+
+// Store holds at most a fixed number of buckets.
+type Store struct {
+	clock   *driver.Clock
+	seed    maphash.Seed
+	shards  []shard
+	maxKeys int64
+
+	_         [64]byte // keeps the counters' writes off the cache line that every call reads
+	keys      atomic.Int64
+	evictions atomic.Int64
+	sweepTurn atomic.Uint32
+}
+
+type shard struct {
+	mu sync.Mutex
+	table
+	id     uint64
+	calls  uint32
+	cursor int
+	_      [40]byte // one shard to a pair of cache lines
+}
+
+// New returns an empty store.
+func New(maxKeys int, clock *driver.Clock) *Store {
+	count := 1 << (bits.Len(uint(min(max(maxKeys/minKeysPerShard, 1), maxShards))) - 1)
+	s := &Store{clock: clock, seed: maphash.MakeSeed(), shards: make([]shard, count), maxKeys: int64(maxKeys)}
+	for i := range s.shards {
+		s.shards[i].id = shardIDs.Add(1)
+	}
+	return s
+}
+
+// Len returns the number of buckets held, with expired ones not yet freed.
+func (s *Store) Len() int64 { return s.keys.Load() }
+
+// Evictions returns how many buckets were evicted before they were full.
+func (s *Store) Evictions() int64 { return s.evictions.Load() }
+
+// place is where a bucket lives.
+type place struct {
+	shard *shard
+	hash  uint32
+	key   fixedKey
+}
+
+func (s *Store) locate(c *driver.Claim, p *place) {
+	hash := maphash.String(s.seed, c.Key) ^ c.Profile.NameHash
+	p.shard, p.hash, p.key = &s.shards[int(hash>>32)&(len(s.shards)-1)], uint32(hash), newFixedKey(c.Key)
+	c.Now = s.clock.Now()
+}
+
+func (p *place) find(c *driver.Claim) int { return p.shard.find(p.hash, c.Profile, &p.key) }
+
+// load reads c's bucket, and returns its index or -1.
+func (p *place) load(c *driver.Claim) int {
+	i := p.find(c)
+	if i < 0 {
+		c.Bucket.Policy = nil
+	} else {
+		p.shard.at(i).load(&c.Bucket)
+	}
+	return i
+}
+
+// Do runs one claim.
+func (s *Store) Do(c *driver.Claim) {
+	var p place
+	s.locate(c, &p)
+	p.shard.mu.Lock()
+	i := p.load(c)
+	c.Decide()
+	s.save(c, &p, i)
+	p.shard.mu.Unlock()
+}
+
+// DoAll runs claims on distinct buckets as one step. Each claim goes to the
+// store at the same index.
+func DoAll(stores []*Store, claims []driver.Claim) {
+	const usual = 4
+	places, locks := make([]place, 0, usual), make([]*shard, 0, usual)
+	for i := range claims {
+		places = append(places, place{})
+		stores[i].locate(&claims[i], &places[i])
+		locks = append(locks, places[i].shard)
+	}
+	slices.SortFunc(locks, func(a, b *shard) int { return cmp.Compare(a.id, b.id) })
+	locks = slices.Compact(locks)
+	for _, sh := range locks {
+		sh.mu.Lock()
+	}
+	for i := range claims {
+		places[i].load(&claims[i])
+	}
+	driver.DecideAll(claims)
+	for i := range claims {
+		// Saving one claim can move another's entry, so each is found afresh.
+		stores[i].save(&claims[i], &places[i], places[i].find(&claims[i]))
+	}
+	for _, sh := range locks {
+		sh.mu.Unlock()
+	}
+}
+
+// save writes a decided claim to the locked shard, where its index is i or -1.
+func (s *Store) save(c *driver.Claim, p *place, i int) {
+	sh := p.shard
+	switch {
+	case c.Save && i >= 0:
+		sh.at(i).update(c)
+	case c.Save:
+		s.makeRoom(sh, c.Now)
+		sh.add(p.hash, c.Profile, &p.key).update(c)
+	case i >= 0 && !c.Exists:
+		sh.remove(i)
+		s.keys.Add(-1)
+	}
+	if sh.calls++; sh.calls%sweepEvery == 0 {
+		s.sweepInTurn(sh, c.Now)
+	}
+}
+
+func (e *entry) update(c *driver.Claim) {
+	if c.Bucket.Policy != e.profile.Policy {
+		e.profile = c.Profile
+	}
+	e.store(&c.Bucket)
+	if !c.Result.OK && c.Op.Verb != meter.Peek {
+		e.refused = true
+	} else if e.refused && wasFull(&c.Bucket, c.Result.Taken) {
+		e.refused = false
+	}
+}
+
+// wasFull reports whether b was full before it spent some tokens. A bucket that
+// is empty again stays suspect, or a capacity of 1 would never be protected.
+func wasFull(b *meter.Bucket, spent int64) bool {
+	for i := range b.Policy.Limits {
+		if b.Balances[i].Tokens+spent < b.Policy.Limits[i].Capacity {
+			return false
+		}
+	}
+	return b.Available() > 0
+}

@@ -1,0 +1,193 @@
+package sluice
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+const maxLimiterNameBytes = 200
+
+// Config describes a Limiter.
+type Config struct {
+	_ [0]func()
+
+	// Name identifies the buckets: limiters with the same Name and Store share
+	// them. It is required with a Store, and otherwise defaults to "default".
+	Name string
+	// Policy is required.
+	Policy Policy
+	// Store defaults to a memory store of the limiter's own.
+	Store *Store
+	// Keep is how long a bucket is remembered once it is full, unpaused and
+	// unused. The default is 10 minutes, or 30 days if new buckets can start
+	// below their capacity.
+	Keep time.Duration
+	// OnStoreError defaults to Local.
+	OnStoreError OnStoreError
+}
+
+// Limiter applies a policy to one bucket per key. A key is any bytes, of any
+// length. A Limiter is immutable, cheap to make and safe for concurrent use.
+//
+// An operation returns an error for bad input, an ended context or a closed
+// store, and then a zero Decision. When the store fails, the operations up to
+// Pause return a [Decision.Degraded] decision, and the rest return the failure.
+type Limiter struct {
+	config  Config
+	profile *driver.Profile
+	// fallback is one replica's share of the policy, for a remote store's outages.
+	fallback *driver.Profile
+}
+
+// NewLimiter returns a limiter. It does no I/O.
+func NewLimiter(cfg Config) (*Limiter, error) {
+	switch {
+	case cfg.Name == "" && cfg.Store != nil:
+		return nil, errors.New("sluice: a limiter with a Store needs a Name, which keeps its buckets apart")
+	case cfg.Store != nil && cfg.Store.memory == nil:
+		return nil, errors.New("sluice: Store must come from a constructor")
+	case cfg.Keep < 0:
+		return nil, fmt.Errorf("sluice: keep cannot be negative, as %s is", cfg.Keep)
+	case cfg.OnStoreError > Deny:
+		return nil, fmt.Errorf("sluice: unknown OnStoreError %d", cfg.OnStoreError)
+	}
+	if err := checkName(cfg.Name, maxLimiterNameBytes); err != nil {
+		return nil, fmt.Errorf("sluice: %w", err)
+	}
+	policy, err := cfg.Policy.compile(cfg.Keep)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Name = cmp.Or(cfg.Name, "default")
+	if cfg.Store == nil {
+		cfg.Store = newStore(StoreConfig{})
+	}
+	l := &Limiter{config: cfg, profile: driver.NewProfile(cfg.Name, policy)}
+	if cfg.Store.remote != nil {
+		l.fallback = driver.NewProfile(cfg.Name, policy.Divided(cfg.Store.replicas))
+	}
+	return l, nil
+}
+
+// Config returns l's configuration, with its Name and Store filled in. Change it
+// and pass it to NewLimiter to derive a limiter.
+func (l *Limiter) Config() Config { return l.config }
+
+// WithPolicy returns a limiter on the same buckets under another policy. Each
+// bucket converts when the new limiter first uses it.
+func (l *Limiter) WithPolicy(policy Policy) (*Limiter, error) {
+	cfg := l.config
+	cfg.Policy = policy
+	return NewLimiter(cfg)
+}
+
+// Take spends n tokens if they are available, and otherwise nothing.
+func (l *Limiter) Take(ctx context.Context, key string, n int64) (Decision, error) {
+	return l.do(ctx, key, meter.Op{Verb: meter.Take, N: n})
+}
+
+// Peek answers as Take would, spends nothing and creates no bucket. A peek of 0
+// just reads.
+func (l *Limiter) Peek(ctx context.Context, key string, n int64) (Decision, error) {
+	return l.do(ctx, key, meter.Op{Verb: meter.Peek, N: n})
+}
+
+// TakeUpTo spends as many of n tokens as are available; see [Decision.Taken]. It
+// is a refusal if there are none.
+func (l *Limiter) TakeUpTo(ctx context.Context, key string, n int64) (Decision, error) {
+	return l.do(ctx, key, meter.Op{Verb: meter.TakeUpTo, N: n})
+}
+
+// Reserve spends n tokens now, into debt, if that is repaid within maxWait. The
+// caller acts after [Decision.Delay]. Here n may exceed the capacity.
+func (l *Limiter) Reserve(ctx context.Context, key string, n int64, maxWait time.Duration) (Decision, error) {
+	return l.do(ctx, key, reserveOp(n, maxWait))
+}
+
+// Wait reserves n tokens up to ctx's deadline, and sleeps until they are due. It
+// returns an error whenever it does not admit; see [Decision.Wait].
+func (l *Limiter) Wait(ctx context.Context, key string, n int64) error {
+	d, err := l.Reserve(ctx, key, n, untilDeadline(ctx))
+	if err != nil {
+		return err
+	}
+	return d.Wait(ctx)
+}
+
+// Charge always spends n tokens, into debt.
+func (l *Limiter) Charge(ctx context.Context, key string, n int64) (Decision, error) {
+	return l.do(ctx, key, meter.Op{Verb: meter.Charge, N: n})
+}
+
+// Pause admits nothing for d, and spends nothing. Of two pauses, the later end stands.
+func (l *Limiter) Pause(ctx context.Context, key string, d time.Duration) (Decision, error) {
+	return l.do(ctx, key, pauseOp(d))
+}
+
+// Refund adds n tokens, up to the capacity, and creates no bucket. To undo a
+// particular decision, prefer [Settle].
+func (l *Limiter) Refund(ctx context.Context, key string, n int64) (Decision, error) {
+	return l.do(ctx, key, meter.Op{Verb: meter.Refund, N: n})
+}
+
+// Credit adds n tokens, past the capacity.
+func (l *Limiter) Credit(ctx context.Context, key string, n int64) (Decision, error) {
+	return l.do(ctx, key, meter.Op{Verb: meter.Credit, N: n})
+}
+
+// Reset sets the balance to the capacity, and ends a pause.
+func (l *Limiter) Reset(ctx context.Context, key string) (Decision, error) {
+	return l.do(ctx, key, meter.Op{Verb: meter.Reset})
+}
+
+// Inspect reads a bucket under the policy that it has, and writes nothing.
+func (l *Limiter) Inspect(ctx context.Context, key string) (Decision, error) {
+	return l.do(ctx, key, meter.Op{Verb: meter.Inspect})
+}
+
+// Delete forgets a bucket, even one whose stored state is unreadable.
+func (l *Limiter) Delete(ctx context.Context, key string) error {
+	_, err := l.do(ctx, key, meter.Op{Verb: meter.Delete})
+	return err
+}
+
+func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (Decision, error) {
+	if err := checkOp(op); err != nil {
+		return Decision{}, err
+	}
+	return l.apply(ctx, key, op)
+}
+
+func (l *Limiter) apply(ctx context.Context, key string, op meter.Op) (d Decision, err error) {
+	store := l.config.Store
+	if err := store.usable(ctx); err != nil {
+		return Decision{}, err
+	}
+	if store.remote != nil {
+		return l.applyRemotely(ctx, key, op)
+	}
+	d.limiter, d.claim.Profile, d.claim.Key, d.claim.Op = l, l.profile, key, op
+	store.memory.Do(&d.claim)
+	return d, nil
+}
+
+func (l *Limiter) applyRemotely(ctx context.Context, key string, op meter.Op) (Decision, error) {
+	claims := [1]driver.Claim{{Profile: l.profile, Key: key, Op: op}}
+	err := l.config.Store.remote.Do(ctx, claims[:])
+	switch {
+	case err == nil:
+		return Decision{limiter: l, claim: claims[0]}, nil
+	case op.Verb > meter.Pause || !isStoreFailure(err):
+		return Decision{}, err
+	case l.config.OnStoreError == Local:
+		return l.applyLocally(key, op, err), nil
+	default:
+		return l.withoutBucket(key, op, err), nil
+	}
+}

@@ -1,0 +1,53 @@
+package sluice
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// Settle corrects what d took to an actual cost, from 0 up, by refunding or
+// charging the difference. It goes to where d was charged, be that the store or
+// the local fallback, and creates no bucket. A decision that took nothing is
+// returned as it is. Settle the claims of a take-all one by one.
+//
+// Each call applies the difference anew, so to correct a cost twice, settle the
+// decision that the first call returned.
+func Settle(ctx context.Context, d Decision, actualCost int64) (Decision, error) {
+	if actualCost < 0 || actualCost > meter.MaxTokens {
+		return Decision{}, fmt.Errorf("sluice: actual cost must be from 0 to 10^15, not %d", actualCost)
+	}
+	if d.parts != nil {
+		return Decision{}, errors.New("sluice: settle a take-all through its Claims")
+	}
+	difference := actualCost - d.Taken()
+	if !d.charged() || difference == 0 {
+		return d, nil
+	}
+	op := meter.Op{Verb: meter.Surcharge, N: difference}
+	if difference < 0 {
+		op = meter.Op{Verb: meter.Refund, N: -difference}
+	}
+	settled, err := d.amend(ctx, op)
+	if err == nil {
+		settled.claim.Result.Taken = actualCost
+	}
+	return settled, err
+}
+
+// amend runs op on the very bucket that d was charged to.
+func (d *Decision) amend(ctx context.Context, op meter.Op) (Decision, error) {
+	switch {
+	case d.bucket != nil:
+		return d.bucket.apply(op), nil
+	case d.Degraded():
+		return d.limiter.applyLocally(d.claim.Key, op, d.cause), nil
+	default:
+		return d.limiter.apply(ctx, d.claim.Key, op)
+	}
+}
+
+// charged reports whether d spent tokens from one bucket.
+func (d *Decision) charged() bool { return d.Taken() > 0 && d.claim.Bucket.Policy != nil }

@@ -1,0 +1,167 @@
+package sluice
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/memory"
+)
+
+const (
+	defaultMaxKeys = 1_000_000
+	mostMaxKeys    = 1_000_000_000
+	defaultTimeout = 250 * time.Millisecond
+)
+
+// ErrClosed is the error of any operation on a closed Store.
+var ErrClosed = driver.ErrClosed
+
+// StoreConfig holds the settings that all stores share. The zero value is ready to use.
+type StoreConfig struct {
+	_ [0]func()
+
+	// MaxKeys bounds the buckets held in memory, which for a shared store are
+	// those of the Local fallback. The default is 1,000,000.
+	MaxKeys int
+	// Clock replaces the store's clock: the process's for memory, the server's
+	// otherwise. It is for tests, and for servers that will not tell the time.
+	Clock func() time.Time
+
+	// The rest is for shared stores only.
+
+	// Timeout bounds each call. The default is 250 ms.
+	Timeout time.Duration
+	// Replicas divides the policy of the Local fallback. The default is 1.
+	Replicas int
+	// DisableRefusalCache sends every call to the store. Otherwise a replica
+	// itself refuses, for 100 ms, whatever a bucket that has just refused would.
+	DisableRefusalCache bool
+	// Logger gets a line when the store goes down and one when it returns. The
+	// default is slog.Default().
+	Logger *slog.Logger
+}
+
+func (cfg StoreConfig) check() error {
+	switch {
+	case cfg.MaxKeys < 0 || cfg.MaxKeys > mostMaxKeys:
+		return fmt.Errorf("sluice: MaxKeys must be from 1 to 10^9, not %d", cfg.MaxKeys)
+	case cfg.Timeout < 0:
+		return fmt.Errorf("sluice: Timeout cannot be negative, as %s is", cfg.Timeout)
+	case cfg.Replicas < 0:
+		return fmt.Errorf("sluice: Replicas cannot be negative, as %d is", cfg.Replicas)
+	}
+	return nil
+}
+
+// Store holds the buckets of any number of limiters. It comes from
+// [NewMemoryStore], [NewStore], or the packages redisstore and pgstore.
+type Store struct {
+	// memory holds the buckets or, if there is a remote, the Local fallback.
+	memory   *memory.Store
+	remote   *driver.Remote
+	backend  Backend
+	replicas int64
+	closed   atomic.Bool
+}
+
+// NewMemoryStore returns a store in this process's memory. It runs no goroutine.
+// When it is full it evicts buckets that never refused, fullest first, then
+// those that did, and those that hold credit last.
+func NewMemoryStore(cfg StoreConfig) (*Store, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	return newStore(cfg), nil
+}
+
+// NewStore returns a shared store on a Backend, and adds batching, a timeout, a
+// breaker, the refusal cache and the Local fallback. It does no I/O.
+func NewStore(backend Backend, cfg StoreConfig) (*Store, error) {
+	if backend == nil {
+		return nil, errors.New("sluice: a store needs a Backend")
+	}
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	executor, direct := backend.(driver.Executor)
+	if !direct {
+		executor = backendExecutor{backend}
+	}
+	s := newStore(cfg)
+	s.backend = backend
+	s.remote = driver.NewRemote(executor, driver.Config{
+		Timeout: cmp.Or(cfg.Timeout, defaultTimeout), Clock: cfg.Clock,
+		Logger: cmp.Or(cfg.Logger, slog.Default()), RefusalCache: !cfg.DisableRefusalCache,
+	})
+	return s, nil
+}
+
+func newStore(cfg StoreConfig) *Store {
+	return &Store{
+		memory:   memory.New(cmp.Or(cfg.MaxKeys, defaultMaxKeys), driver.NewClock(cfg.Clock)),
+		replicas: int64(cmp.Or(cfg.Replicas, 1)),
+	}
+}
+
+// Close finishes the calls that are under way, or gives up when ctx ends. It
+// leaves open the client or pool that the store was made from.
+func (s *Store) Close(ctx context.Context) error {
+	if s.closed.Swap(true) || s.remote == nil {
+		return nil
+	}
+	err := s.remote.Close(ctx)
+	if closer, ok := s.backend.(interface{ Close(context.Context) error }); ok {
+		err = errors.Join(err, closer.Close(ctx))
+	}
+	return err
+}
+
+func (s *Store) usable(ctx context.Context) error {
+	if s.closed.Load() {
+		return ErrClosed
+	}
+	return ctx.Err()
+}
+
+// Stats is a reading of a store's gauges and counters.
+type Stats struct {
+	_ [0]func()
+
+	// Shared is false for a memory store.
+	Shared bool
+	// Up is false while a breaker is open.
+	Up bool
+	// Errors counts the calls that a shared store failed.
+	Errors int64
+	// Batches counts the round trips to a shared store, and Calls what they carried.
+	Batches, Calls int64
+	// BatchesUpTo counts, for each of some sizes, the batches of at most that many calls.
+	BatchesUpTo map[int]int64
+	// MemoryBuckets is the number of buckets in this process's memory.
+	MemoryBuckets int64
+	// MemoryEvictions counts the buckets evicted before they were full.
+	MemoryEvictions int64
+}
+
+// Stats reads the store's gauges and counters. It does no I/O.
+func (s *Store) Stats() Stats {
+	stats := Stats{Up: true, MemoryBuckets: s.memory.Len(), MemoryEvictions: s.memory.Evictions()}
+	if s.remote == nil {
+		return stats
+	}
+	counts := &s.remote.Stats
+	stats.Shared, stats.Up = true, counts.Outages.Load() == 0
+	stats.Errors, stats.Calls = counts.Errors.Load(), counts.Batched.Load()
+	stats.BatchesUpTo = make(map[int]int64, len(counts.Batches))
+	for i := range counts.Batches {
+		stats.Batches += counts.Batches[i].Load()
+		stats.BatchesUpTo[1<<i] = stats.Batches
+	}
+	return stats
+}
