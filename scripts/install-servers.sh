@@ -3,11 +3,11 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# program, then its package in Debian, Homebrew and conda-forge
+# program, then its package in Debian, Homebrew and conda-forge ("-" if it has none)
 programs=(
   "redis-server redis-server redis redis-server"
   "initdb postgresql postgresql@17 postgresql"
-  "pgbouncer pgbouncer pgbouncer pgbouncer"
+  "pgbouncer pgbouncer pgbouncer -"
   "nginx nginx nginx nginx"
 )
 
@@ -16,11 +16,12 @@ for dir in "$PWD"/.tools/servers/{bin,sbin} /usr/sbin /usr/lib/postgresql/*/bin 
   PATH="$PATH:$dir"
 done
 
-debian=() homebrew=() conda=()
+debian=() homebrew=() conda=() not_in_conda=()
 for entry in "${programs[@]}"; do
   read -r program in_debian in_homebrew in_conda <<<"$entry"
   if ! command -v "$program" >/dev/null; then
-    debian+=("$in_debian") homebrew+=("$in_homebrew") conda+=("$in_conda")
+    debian+=("$in_debian") homebrew+=("$in_homebrew")
+    if [ "$in_conda" = - ]; then not_in_conda+=("$program"); else conda+=("$in_conda"); fi
   fi
 done
 [ ${#debian[@]} -gt 0 ] || exit 0
@@ -37,6 +38,10 @@ elif command -v brew >/dev/null; then
   echo "Installing test servers with Homebrew: ${homebrew[*]}"
   brew install "${homebrew[@]}"
 elif [ -n "$conda_tool" ]; then
+  if [ ${#not_in_conda[@]} -gt 0 ]; then
+    echo "Not available from conda-forge: ${not_in_conda[*]}. The tests that need it fail until you install it." >&2
+  fi
+  [ ${#conda[@]} -gt 0 ] || exit 0
   echo "Installing test servers from conda-forge into .tools/servers: ${conda[*]}"
   verb=create
   [ ! -d .tools/servers/conda-meta ] || verb=install
