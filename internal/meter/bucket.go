@@ -1,8 +1,8 @@
 package meter
 
-// maxClockGap bounds what a clock that stepped back adds to a TTL, so that the
+// MaxClockGap bounds what a clock that stepped back adds to a TTL, so that the
 // sum stays under 2^53 and fits a time.Duration.
-const maxClockGap = MaxWait / 2
+const MaxClockGap = MaxWait / 2
 
 // Bucket is one key's state. The zero Bucket is one that does not exist.
 type Bucket struct {
@@ -82,7 +82,7 @@ func (b *Bucket) lifetime(now Instant) int64 {
 
 // TTL returns how long after now a store must keep the bucket.
 func (b *Bucket) TTL(now Instant) int64 {
-	return b.lifetime(now) + min(b.At-now.Micros, maxClockGap)
+	return b.lifetime(now) + min(b.At-now.Micros, MaxClockGap)
 }
 
 // Expired reports whether b, as it was stored, is to be forgotten by now.

@@ -1,0 +1,102 @@
+-- One batch, as in driver.Ledger.Run.
+--
+--   KEYS     the buckets, each once
+--   ARGV[1]  the time, if the caller has a clock, and then the claims; see request.go
+--   ARGV[2p], ARGV[2p+1]  the header and the shape of policy p
+--
+-- The reply holds, for each key, what it held before: its bytes, nil, or 0 if it
+-- is not a string. The time comes last.
+
+local claims, call = ARGV[1], redis.call
+local clocked, now, offset = unpackAt('<Bd', claims)
+if clocked == 0 then
+  local time = call('TIME')
+  now = time[1] * 1000000 + time[2]
+end
+
+local policies = {false}
+for p = 1, (#ARGV - 1) / 2 do
+  policies[p] = readPolicy(ARGV[2 * p])
+  policies[p].shape = ARGV[2 * p + 1]
+end
+
+local reply, buckets = call('MGET', unpack(KEYS)), {false}
+
+-- load returns key k's bucket as it is now. All of a batch happens at one
+-- instant, so each bucket is decoded and refilled once.
+local function load(k, likely)
+  local bucket
+  if reply[k] then
+    bucket = decode(reply[k], likely)
+  elseif call('EXISTS', KEYS[k]) == 1 then
+    reply[k] = 0 -- MGET reads another type as nil
+  else
+    return {0, 0, policy = false, at = 0, pause = 0, changed = false}
+  end
+  if not bucket then
+    return {unreadable = true}
+  end
+  local idle = now - bucket.at
+  if idle >= bucket.policy.keep and idle >= lifetime(bucket) then
+    bucket.policy = false
+  else
+    refill(bucket, now)
+  end
+  return bucket
+end
+
+-- group gathers the claims of a take-all, until its last.
+local group
+while offset <= #claims do
+  local k, p, verb, more, times, n, time
+  k, p, verb, more, times, n, time, offset = unpackAt('<HHBBHdd', claims, offset)
+  local bucket, policy = buckets[k], policies[p]
+  if not bucket then
+    bucket = load(k, policy)
+    buckets[k] = bucket
+  end
+  local readable = not bucket.unreadable or verb == meter.Delete
+
+  if more == 1 or group then
+    group = group or {readable = true}
+    group.readable = group.readable and readable
+    group[#group + 1] = {bucket = bucket, policy = policy, verb = verb, n = n, time = time}
+  elseif readable then
+    bucket = open(bucket, policy, verb, now)
+    for _ = 1, times do
+      local amount = judge(bucket, verb, n, time, now)
+      if not amount then
+        break
+      end
+      commit(bucket, verb, amount, time)
+    end
+  end
+
+  if group and more == 0 then
+    local size, allowed = group.readable and #group or 0, true
+    for i = 1, size do
+      local claim = group[i]
+      claim.bucket = open(claim.bucket, claim.policy, claim.verb, now)
+      claim.amount = judge(claim.bucket, claim.verb, claim.n, claim.time, now)
+      allowed = allowed and claim.amount
+    end
+    for i = 1, allowed and size or 0 do
+      commit(group[i].bucket, group[i].verb, group[i].amount, group[i].time)
+    end
+    group = nil
+  end
+end
+
+-- Writes come last, so that a server that refuses them has run none of the batch.
+for k = 1, #KEYS do
+  local bucket = buckets[k]
+  if bucket.changed and bucket.policy then
+    local ahead = bucket.at - now
+    local ttl = lifetime(bucket) + (ahead < meter.MaxClockGap and ahead or meter.MaxClockGap)
+    call('SET', KEYS[k], encode(bucket), 'PX', string.format('%d', (ttl + 999) / 1000))
+  elseif bucket.changed then
+    call('DEL', KEYS[k])
+  end
+end
+reply[#KEYS + 1] = now
+return reply

@@ -1,0 +1,63 @@
+-- Balances over time, as in internal/meter/balance.go and bucket.go.
+
+-- topUp adds n tokens under limit i, up to the capacity, and leaves credit as it is.
+local function topUp(bucket, i, n)
+  local limit, tokens = bucket.policy[i], bucket[2 * i - 1]
+  if tokens + n < limit.capacity then
+    bucket[2 * i - 1] = tokens + n
+  elseif tokens < limit.capacity then
+    bucket[2 * i - 1] = limit.capacity
+    if limit.kind == meter.Greedy then
+      bucket[2 * i] = 0
+    end
+  end
+end
+
+-- refill brings a bucket to t. A clock that has stepped back changes nothing.
+local function refill(bucket, t)
+  local policy, elapsed = bucket.policy, t - bucket.at
+  if elapsed <= 0 then
+    return
+  end
+  bucket.at, bucket.pause = t, bucket.pause > elapsed and bucket.pause - elapsed or 0
+  for i = 1, #policy do
+    local limit, progress, gained = policy[i], bucket[2 * i], 0
+    if limit.kind ~= meter.Greedy then
+      if t >= progress then
+        local periods, rest = periodsBetween(progress, t, limit.period)
+        gained, bucket[2 * i] = (periods + 1) * limit.tokens, t - rest + limit.period
+      end
+    elseif bucket[2 * i - 1] < limit.capacity then
+      gained, bucket[2 * i] = mulAddDiv(elapsed, limit.tokens, progress, limit.period)
+    end
+    if gained > 0 then
+      topUp(bucket, i, gained)
+    end
+  end
+end
+
+-- timeTo returns how long after its own time refills alone bring a bucket to n
+-- tokens under limit i, where it holds fewer.
+local function timeTo(bucket, i, n)
+  local limit, short, progress = bucket.policy[i], n - bucket[2 * i - 1], bucket[2 * i]
+  if limit.kind == meter.Greedy then
+    return (mulAddDiv(short - 1, limit.period, limit.period - progress + limit.tokens - 1, limit.tokens))
+  end
+  return math.floor((short - 1) / limit.tokens) * limit.period + max(1, progress - bucket.at)
+end
+
+-- lifetime returns how long after its own time a bucket must be remembered.
+local function lifetime(bucket)
+  local policy, busy, least = bucket.policy, bucket.pause, 0
+  for i = 1, #policy do
+    local capacity, tokens = policy[i].capacity, bucket[2 * i - 1]
+    if tokens > capacity then
+      least = meter.CreditKeep
+    elseif tokens < capacity then
+      local untilFull = timeTo(bucket, i, capacity)
+      busy = untilFull > busy and untilFull or busy
+    end
+  end
+  local life = (busy < meter.MaxWait and busy or meter.MaxWait) + policy.keep
+  return life > least and life or least
+end

@@ -1,0 +1,88 @@
+-- Operations, as in internal/meter/op.go. Only their effect on a bucket is
+-- worked out here: Go derives the waits.
+
+-- open readies a refilled bucket for a caller who holds policy. It returns the
+-- bucket to work on, which is a stand-in if none exists and none is to be made.
+local function open(bucket, policy, verb, now)
+  if verb == meter.Delete then
+    bucket.policy, bucket.changed, bucket.unreadable = false, true, nil
+  end
+  if not bucket.policy then
+    if verb >= meter.Refund or verb == meter.Peek then
+      bucket = {}
+    end
+    bucket.policy, bucket.at, bucket.pause = policy, now, 0
+    for i = 1, #policy do
+      bucket[2 * i - 1], bucket[2 * i] = fresh(policy, i, now)
+    end
+  elseif bucket.policy ~= policy and verb <= meter.Pause then
+    adopt(bucket, policy)
+  end
+  if verb < meter.Inspect then
+    bucket.changed = true
+  end
+  return bucket
+end
+
+-- judge returns the number of tokens that an operation spends or adds, or nil
+-- if it is refused. It changes nothing.
+local function judge(bucket, verb, n, time, now)
+  local policy, wait = bucket.policy, bucket.pause
+  if verb == meter.Take or verb == meter.Peek or verb == meter.Reserve then
+    for i = 1, #policy do
+      if bucket[2 * i - 1] < n then
+        if time == 0 or verb ~= meter.Reserve and n > policy[i].capacity then
+          return nil
+        end
+        wait = max(wait, timeTo(bucket, i, n))
+      end
+    end
+    if wait > 0 and wait + (bucket.at - now) > time then
+      return nil
+    end
+  elseif verb == meter.TakeUpTo then
+    for i = 1, #policy do
+      n = min(n, bucket[2 * i - 1])
+    end
+    if wait > 0 or n < 1 then
+      return nil
+    end
+  elseif verb == meter.Release then
+    local future, debt = {policy = policy, at = bucket.at, pause = 0, unpack(bucket)}, 0
+    refill(future, time)
+    for i = 1, #policy do
+      debt = max(debt, -future[2 * i - 1])
+    end
+    return max(0, n - debt)
+  end
+  return n
+end
+
+-- commit carries out an operation for which judge returned n.
+local function commit(bucket, verb, n, time)
+  local policy = bucket.policy
+  if verb <= meter.Charge and verb ~= meter.Peek or verb == meter.Surcharge then
+    for i = 1, 2 * #policy, 2 do
+      local left = bucket[i] - n
+      bucket[i] = left > -meter.MaxBalance and left or -meter.MaxBalance
+    end
+  elseif verb == meter.Refund or verb == meter.Release then
+    for i = 1, #policy do
+      topUp(bucket, i, n)
+    end
+  elseif verb == meter.Credit then
+    for i = 1, 2 * #policy, 2 do
+      bucket[i] = min(bucket[i] + n, meter.MaxBalance)
+    end
+  elseif verb == meter.Reset then
+    bucket.pause = 0
+    for i, limit in ipairs(policy) do
+      bucket[2 * i - 1] = limit.capacity
+      if limit.kind == meter.Greedy then
+        bucket[2 * i] = 0
+      end
+    end
+  elseif verb == meter.Pause then
+    bucket.pause = max(bucket.pause, time)
+  end
+end

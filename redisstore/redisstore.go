@@ -1,0 +1,77 @@
+// Package redisstore keeps Sluice's buckets in Redis or Valkey, so that any
+// number of replicas share one limit.
+//
+// The calls that arrive while one round trip is in flight leave together, as
+// one script call that does all their arithmetic. Contention causes no retries,
+// and a call that may have run is never sent again.
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/driver"
+)
+
+const defaultPrefix = "sluice:"
+
+// Config holds a store's settings. The zero value is ready to use.
+type Config struct {
+	_ [0]func()
+
+	sluice.StoreConfig
+	// Prefix begins every Redis key. The default is "sluice:". On Cluster, one
+	// with a hash tag, such as "{sluice}:", puts all buckets in one slot.
+	Prefix string
+}
+
+// New returns a store on a [*redis.Client], which may follow Sentinel, or on a
+// [*redis.ClusterClient]. It does no I/O. Closing the store leaves the client open.
+func New(client redis.UniversalClient, cfg Config) (*sluice.Store, error) {
+	prefix := cmp.Or(cfg.Prefix, defaultPrefix)
+	switch client := client.(type) {
+	case *redis.Client:
+		if client != nil {
+			return sluice.NewStore(&server{client: client, prefix: prefix}, cfg.StoreConfig)
+		}
+	case *redis.ClusterClient:
+		if client != nil {
+			return sluice.NewStore(newCluster(client, prefix), cfg.StoreConfig)
+		}
+	case nil:
+	default:
+		// A Ring, for one, moves a key to another shard while its own is down.
+		return nil, fmt.Errorf("redisstore: a %T may send one key to different servers, which breaks its limit; "+
+			"use a *redis.Client or a *redis.ClusterClient", client)
+	}
+	return nil, errors.New("redisstore: a store needs a client")
+}
+
+// server runs batches on one Redis, which holds every key.
+type server struct {
+	// Backend is nil: a store prefers Execute, and never calls Update.
+	sluice.Backend
+	client *redis.Client
+	prefix string
+}
+
+// Execute implements driver.Executor.
+func (s *server) Execute(ctx context.Context, batch driver.Batch) error {
+	now, err := readClock(batch)
+	if err != nil {
+		return err
+	}
+	r := newRequest(batch.Calls, s.prefix, now)
+	for {
+		cmd := r.command(ctx)
+		cmd.SetErr(s.client.Process(ctx, cmd))
+		if !r.needsSource(cmd) {
+			return r.settle(cmd)
+		}
+	}
+}
