@@ -1,0 +1,96 @@
+package pgstore
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sluice/sluice"
+)
+
+const (
+	// defaultTimeout is that of sluice.StoreConfig.
+	defaultTimeout = 250 * time.Millisecond
+	// maxAttempts allows for a dead connection, a missing table and a blocked
+	// key, all in one batch.
+	maxAttempts = 5
+	minGrace    = time.Second
+)
+
+type updateFunc = func(now time.Time, records []sluice.Record) error
+
+// backend is a sluice.Backend on one table.
+type backend struct {
+	pool    *pgxpool.Pool
+	table   tableName
+	locking Locking
+	timeout time.Duration
+	logger  *slog.Logger
+	sql     statements
+
+	tasks    *tasks
+	creating atomic.Pointer[creation]
+	sweeping sync.Once
+}
+
+func newBackend(pool *pgxpool.Pool, cfg Config) (*backend, error) {
+	if err := cfg.check(pool); err != nil {
+		return nil, err
+	}
+	table, err := parseTable(cfg.Table)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
+	return &backend{
+		pool: pool, table: table, locking: cfg.Locking, timeout: cfg.Timeout,
+		logger: cmp.Or(cfg.Logger, slog.Default()), sql: newStatements(table, cfg), tasks: newTasks(),
+	}, nil
+}
+
+// Update implements sluice.Backend. It starts over only after an attempt that
+// is known not to have committed.
+func (b *backend) Update(ctx context.Context, keys []string, fn updateFunc) error {
+	skipBlocked := false
+	for attempt := 1; ; attempt++ {
+		conn, err := b.pool.Acquire(ctx)
+		if err != nil {
+			return err
+		}
+		tx := transaction{backend: b, conn: conn.Conn(), keys: keys, skipBlocked: skipBlocked}
+		err = tx.run(ctx, fn)
+		disconnected := tx.conn.IsClosed()
+		conn.Release()
+
+		switch {
+		case err == nil:
+			b.sweeping.Do(func() { b.tasks.start(b.sweepRegularly) })
+			return nil
+		case tx.final || attempt == maxAttempts:
+			return withAdvice(err)
+		case hasCode(err, undefinedTable):
+			if err := b.awaitTable(ctx); err != nil {
+				return err
+			}
+		case isContention(err):
+			skipBlocked = true
+		case !disconnected || b.tasks.ctx.Err() != nil:
+			return withAdvice(err)
+		}
+	}
+}
+
+// Close stops the sweeper, and any statement that has outlived its batch.
+func (b *backend) Close(ctx context.Context) error { return b.tasks.stop(ctx) }
+
+// graceContext bounds a transaction's I/O, some time after its batch has timed
+// out. pgx closes a connection whose context ends, so without the grace a slow
+// server would face a new login, and new statements to prepare, for each batch.
+func (b *backend) graceContext() (context.Context, context.CancelFunc) {
+	return context.WithDeadline(b.tasks.ctx, time.Now().Add(b.timeout).Add(max(b.timeout, minGrace)))
+}

@@ -1,0 +1,124 @@
+package pgstore
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/testserver"
+)
+
+func TestRestart(t *testing.T) {
+	t.Parallel()
+	pg := testserver.Postgres(t)
+	w := &world{T: t, pg: pg, url: pg.URL}
+	w.config.Timeout = patient
+	var limiters []*sluice.Limiter
+	for w.config.Table, w.config.Locking = range lockings {
+		l := w.limiter(w.storeOn(w.backend()), "5/day")
+		w.take(l, "key")
+		limiters = append(limiters, l)
+	}
+	pg.Restart(t)
+	for _, l := range limiters {
+		expect(w, "remaining", w.take(l, "key").Remaining(), 3)
+	}
+}
+
+func (w *world) onError(l *sluice.Limiter, mode sluice.OnStoreError) *sluice.Limiter {
+	w.Helper()
+	cfg := l.Config()
+	cfg.OnStoreError = mode
+	l, err := sluice.NewLimiter(cfg)
+	w.check(err)
+	return l
+}
+
+func TestFailure(t *testing.T) {
+	runScenarios(t, []scenario{
+		{"a take whose reply is lost is charged once", func(w *world) {
+			link := testserver.PostgresProxy(w, w.pg)
+			w.url = link.URL
+			l := w.limiter(w.store(), "5/day")
+			w.take(l, "key")
+			link.LoseCommitReply()
+			w.expectNoMention(w.takeFails(l, "alice"), "alice")
+			expect(w, "remaining", w.take(l, "alice").Remaining(), 3)
+		}},
+		{"a connection that died in the pool costs no decision", func(w *world) {
+			w.url += "&application_name=" + w.config.Table
+			l := w.limiter(w.storeOn(w.backend()), "5/day")
+			w.take(l, "key")
+			ended := query[bool](w, `SELECT bool_and(pg_terminate_backend(pid, 60000)) FROM pg_stat_activity WHERE application_name = $1`, w.config.Table)
+			expect(w, "sessions ended", ended, true)
+			expect(w, "remaining", w.take(l, "key").Remaining(), 3)
+		}},
+		{"a frozen server leaves decisions to OnStoreError until it thaws", func(w *world) {
+			w.take(w.limiter(w.store(), "4/day"), "key")
+			w.config.Timeout, w.config.Replicas = 300*time.Millisecond, 2
+			store := w.store()
+			local := w.limiter(store, "4/day")
+			w.awaitBalance(local, "key")
+
+			w.pg.Freeze()
+			defer w.pg.Thaw()
+			decide := func(l *sluice.Limiter) sluice.Decision {
+				d, err := l.Take(w.Context(), "key", 1)
+				w.check(err)
+				expect(w, "degraded", d.Degraded(), true)
+				return d
+			}
+			// The first round waits out timeouts, and the second finds the breaker open.
+			for range 2 {
+				expect(w, "Deny is unavailable", decide(w.onError(local, sluice.Deny)).Unavailable(), true)
+				expect(w, "Allow admits", decide(w.onError(local, sluice.Allow)).Allowed(), true)
+				expect(w, "Local admits its share", decide(local).Allowed(), true)
+				testserver.Eventually(w, "the breaker opens", func() bool { return decide(w.onError(local, sluice.Allow)).Allowed() && !store.Stats().Up })
+			}
+			expect(w, "Local admits more than its share", decide(local).Allowed(), false)
+
+			w.pg.Thaw()
+			expect(w, "shared balance", w.awaitBalance(local, "key"), 3)
+		}},
+		{"a first contact slower than the timeout gets there", func(w *world) {
+			// A login is four round trips, and so is a batch that must prepare.
+			link := testserver.PostgresProxy(w, w.pg)
+			link.SetLatency(140 * time.Millisecond)
+			w.url, w.config.Timeout = link.URL, 400*time.Millisecond
+			l := w.limiter(w.storeOn(w.backend()), "5/day")
+			_ = w.takeFails(l, "key")
+			testserver.Eventually(w, "the store decides", func() bool {
+				d, err := l.Take(w.Context(), "key", 1)
+				return err == nil && !d.Degraded()
+			})
+		}},
+		{"damaged state fails only its key, until it is deleted", func(w *world) {
+			l := w.limiter(w.store(), "5/day")
+			w.take(l, "alice")
+			w.exec(`UPDATE ` + w.table() + ` SET state = 'damaged'`)
+			expect(w, "bystanders admitted", w.race(40, func(i int) (sluice.Decision, error) {
+				if i%2 == 0 {
+					return l.Take(w.Context(), "bob", 1)
+				}
+				d, err := l.Take(w.Context(), "alice", 1)
+				if !errors.Is(d.Cause(), meter.ErrUnreadable) || strings.Contains(d.Cause().Error(), "alice") {
+					w.Errorf("the damaged key failed with %v", d.Cause())
+				}
+				return sluice.Decision{}, err
+			}), 5)
+			expect(w, "damaged rows", query[int](w, `SELECT count(*) FROM `+w.table()+` WHERE state = 'damaged'`), 1)
+			w.check(l.Delete(w.Context(), "alice"))
+			expect(w, "remaining", w.take(l, "alice").Remaining(), 4)
+		}},
+		{"a wrong password is named as the cause, and not shown", func(w *world) {
+			const wrong = "open-sesame"
+			w.url = strings.Replace(w.url, w.pg.Password, wrong, 1)
+			cause := w.takeFails(w.limiter(w.store(), "5/day"), "key")
+			w.expectMention(cause, "password authentication failed")
+			w.expectNoMention(cause, wrong)
+		}},
+	})
+}

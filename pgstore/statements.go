@@ -1,0 +1,134 @@
+package pgstore
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+)
+
+const (
+	beginSQL        = `BEGIN ISOLATION LEVEL READ COMMITTED`
+	lockAdvisorySQL = `SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1::bigint[]) AS id`
+
+	// A DO block has neither parameters nor results, so both go through settings.
+	lockEachInputSQL = `SELECT set_config('sluice.keys', $1::text[]::text, true) IS NULL,
+		set_config('sluice.ids', $2::bigint[]::text, true) IS NULL, set_config('sluice.order', $3::int[]::text, true) IS NULL`
+	lockEachOutputSQL = `SELECT current_setting('sluice.blocked')::int[]`
+
+	// lockWaitsPerTimeout leaves a call time to queue behind a batch that meets a
+	// blocked key, and then to meet one itself.
+	lockWaitsPerTimeout = 6
+)
+
+// statements is the SQL that depends on a store's table and settings.
+type statements struct {
+	configure, lockRows, lockEach, read, write, delete string
+	configureSweep, sweep                              string
+}
+
+func newStatements(name tableName, cfg Config) statements {
+	table := name.quoted()
+	return statements{
+		configure: configureSQL(cfg.Timeout, cfg.AsyncCommit),
+		lockRows:  lockRowsSQL(table, "$1::text[]"),
+		lockEach:  lockEachSQL(table, cfg.Timeout),
+		read: `SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, ARRAY(
+			SELECT (SELECT state FROM ` + table + ` AS bucket WHERE bucket.key = wanted.key)
+			FROM unnest($1::text[]) WITH ORDINALITY AS wanted(key, place) ORDER BY place)`,
+		// Under an advisory lock the row may be new, or swept since it was read.
+		write: `INSERT INTO ` + table + ` AS bucket (key, state, expires_at)
+			SELECT key, state, clock_timestamp() + ttl * interval '1 microsecond'
+			FROM unnest($1::text[], $2::bytea[], $3::bigint[]) AS written(key, state, ttl)
+			ON CONFLICT (key) DO UPDATE SET state = excluded.state, expires_at = excluded.expires_at`,
+		delete: `DELETE FROM ` + table + ` WHERE key = ANY($1::text[])`,
+
+		// A sweep that a crash undoes is simply done again.
+		configureSweep: configureSQL(cfg.Timeout, true),
+		sweep:          sweepSQL(table),
+	}
+}
+
+// configureSQL sets everything for one transaction only, as the session may be
+// shared with the application or, through a pooler, with anyone.
+func configureSQL(timeout time.Duration, asyncCommit bool) string {
+	settings := [][2]string{
+		{"lock_timeout", milliseconds(timeout / lockWaitsPerTimeout)},
+		{"idle_in_transaction_session_timeout", milliseconds(timeout)},
+		// One plan serves every batch, and one made for an empty table must
+		// still suit a huge one.
+		{"plan_cache_mode", "force_generic_plan"},
+		{"enable_seqscan", "off"},
+		{"enable_bitmapscan", "off"},
+	}
+	if asyncCommit {
+		settings = append(settings, [2]string{"synchronous_commit", "off"})
+	}
+	calls := make([]string, len(settings))
+	for i, setting := range settings {
+		calls[i] = fmt.Sprintf("set_config('%s', '%s', true)", setting[0], setting[1])
+	}
+	return "SELECT " + strings.Join(calls, ", ")
+}
+
+// milliseconds fits d to a timeout setting, in which 0 would mean none.
+func milliseconds(d time.Duration) string {
+	return fmt.Sprint(min(max(d.Milliseconds(), 1), math.MaxInt32))
+}
+
+// lockRowsSQL goes through keys once, in order. It locks each row or, if that is
+// missing or is swept during the wait, inserts a placeholder. If another replica
+// inserts first, the conflict clause locks that row without changing it.
+func lockRowsSQL(table, keys string) string {
+	return `INSERT INTO ` + table + ` AS bucket (key, state, expires_at)
+		SELECT key, '', '-infinity' FROM unnest(` + keys + `) AS wanted(key)
+		WHERE NOT EXISTS (SELECT FROM ` + table + ` AS stored WHERE stored.key = wanted.key FOR UPDATE)
+		ON CONFLICT (key) DO UPDATE SET state = bucket.state WHERE false`
+}
+
+// lockEachSQL gives each key a subtransaction and a short wait. SKIP LOCKED would
+// not do: it fails a key that is merely busy, and cannot skip an uncommitted
+// insert. The wait halves with each blocked key, so that many cost little more
+// than one. It locks the row under either locking, or the write could block.
+func lockEachSQL(table string, timeout time.Duration) string {
+	return "DO " + quoteLiteral(`DECLARE
+		keys text[] := current_setting('sluice.keys');
+		ids bigint[] := current_setting('sluice.ids');
+		usual_wait text := current_setting('lock_timeout');
+		wait int := `+milliseconds(timeout/lockWaitsPerTimeout/3)+`;
+		blocked int[] := '{}';
+		i int;
+	BEGIN
+		FOREACH i IN ARRAY current_setting('sluice.order')::int[] LOOP
+			PERFORM set_config('lock_timeout', wait::text, true);
+			BEGIN
+				PERFORM pg_advisory_xact_lock(ids[i + 1]) WHERE cardinality(ids) > 0;
+				`+lockRowsSQL(table, "ARRAY[keys[i + 1]]")+`;
+			EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+				blocked := blocked || i;
+				wait := greatest(wait / 2, 1);
+			END;
+		END LOOP;
+		PERFORM set_config('lock_timeout', usual_wait, true), set_config('sluice.blocked', blocked::text, true);
+	END`)
+}
+
+// sweepSQL deletes the expired rows among the next page of keys after $1, and
+// returns the page's last key and size. FOR UPDATE checks the expiry again on a
+// row that was written meanwhile. With a dot in them, the names hide no table.
+func sweepSQL(table string) string {
+	return `WITH "sweep.page" AS (
+			SELECT key, expires_at FROM ` + table + ` WHERE key > $1::text ORDER BY key LIMIT ` + fmt.Sprint(sweepPageRows) + `
+		), "sweep.deleted" AS (
+			DELETE FROM ` + table + ` WHERE key = ANY(ARRAY(
+				SELECT key FROM ` + table + `
+				WHERE key = ANY(ARRAY(SELECT key FROM "sweep.page" WHERE expires_at < now())) AND expires_at < now()
+				FOR UPDATE SKIP LOCKED))
+		)
+		SELECT coalesce(max(key), ''), count(*) FROM "sweep.page"`
+}
+
+// quoteLiteral gives the same string whatever standard_conforming_strings is.
+func quoteLiteral(s string) string {
+	return "E'" + strings.NewReplacer(`\`, `\\`, `'`, `''`).Replace(s) + "'"
+}

@@ -1,0 +1,106 @@
+package pgstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	defaultTable = "sluice_buckets"
+	// PostgreSQL cuts a longer name short, without an error.
+	maxNameBytes  = 63
+	createTimeout = 5 * time.Minute
+)
+
+// Schema returns the statement that creates a store's table, for a migration or
+// for a role without DDL rights. The name is as in [Config].Table.
+func Schema(table string) (string, error) {
+	name, err := parseTable(table)
+	if err != nil {
+		return "", err
+	}
+	return name.schema(), nil
+}
+
+// tableName is a table's own name, after its schema's if it has one.
+type tableName []string
+
+func parseTable(table string) (tableName, error) {
+	parts := strings.Split(cmp.Or(table, defaultTable), ".")
+	invalid := func(part string) bool {
+		return part == "" || len(part) > maxNameBytes || !utf8.ValidString(part) || strings.ContainsFunc(part, unicode.IsControl)
+	}
+	if len(parts) > 2 || slices.ContainsFunc(parts, invalid) {
+		return nil, fmt.Errorf("pgstore: table %q must be name or schema.name, each of 1 to %d bytes of text", table, maxNameBytes)
+	}
+	return parts, nil
+}
+
+func (t tableName) quoted() string { return pgx.Identifier(t).Sanitize() }
+
+func (t tableName) unqualified() string { return t[len(t)-1] }
+
+// An update is HOT, and so leaves the index alone, only if its page has room
+// and no indexed column changes. Hence the fillfactor, and no index on expires_at.
+func (t tableName) schema() string {
+	return `CREATE TABLE IF NOT EXISTS ` + t.quoted() + ` (
+    key        text COLLATE "C" PRIMARY KEY,
+    state      bytea NOT NULL,
+    expires_at timestamptz NOT NULL
+) WITH (fillfactor = 70);
+`
+}
+
+// creation is one attempt to create the table, which batches share.
+type creation struct {
+	done chan struct{}
+	err  error
+}
+
+// awaitTable creates the table. The work goes on after ctx ends, or a creation
+// that is slower than the store's timeout would never finish.
+func (b *backend) awaitTable(ctx context.Context) error {
+	c := b.startCreation()
+	select {
+	case <-c.done:
+		return c.err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-b.tasks.ctx.Done():
+		return b.tasks.ctx.Err()
+	}
+}
+
+func (b *backend) startCreation() *creation {
+	c := &creation{done: make(chan struct{})}
+	for !b.creating.CompareAndSwap(nil, c) {
+		if running := b.creating.Load(); running != nil {
+			return running
+		}
+	}
+	b.tasks.start(func(ctx context.Context) {
+		c.err = b.createTable(ctx)
+		b.creating.Store(nil)
+		close(c.done)
+	})
+	return c
+}
+
+func (b *backend) createTable(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, createTimeout)
+	defer cancel()
+	_, err := b.pool.Exec(ctx, b.table.schema())
+	// IF NOT EXISTS does not cover a race, whose loser gets one of these codes.
+	if err == nil || hasCode(err, uniqueViolation, duplicateTable, duplicateObject) {
+		return nil
+	}
+	return fmt.Errorf("table %s is missing and cannot be created: %w", b.table.quoted(), err)
+}

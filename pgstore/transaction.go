@@ -1,0 +1,125 @@
+package pgstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice/sluice"
+)
+
+// transaction is one attempt at a batch.
+type transaction struct {
+	*backend
+	conn *pgx.Conn
+	keys []string
+	// skipBlocked locks the keys one by one, and fails those that stay blocked.
+	skipBlocked bool
+
+	records []sluice.Record
+	// placeholders marks the rows that exist only to be locked.
+	placeholders []bool
+	// final forbids another attempt: this one may have committed, or fn refused.
+	final bool
+}
+
+func (tx *transaction) run(ctx context.Context, fn updateFunc) error {
+	ioCtx, cancel := tx.graceContext()
+	defer cancel()
+	defer rollBack(ioCtx, tx.conn)
+
+	now, err := tx.lockAndRead(ioCtx)
+	if err != nil {
+		return err
+	}
+	// Callers who have left are not charged.
+	if err = ctx.Err(); err == nil {
+		err = fn(now, tx.records)
+	}
+	if err != nil {
+		tx.final = true
+		return err
+	}
+	return tx.writeAndCommit(ioCtx)
+}
+
+// lockAndRead is the first round trip. The read is a statement of its own, so
+// that its snapshot and its clock are from after the wait for the locks.
+func (tx *transaction) lockAndRead(ctx context.Context) (time.Time, error) {
+	var (
+		batch   pgx.Batch
+		micros  int64
+		states  [][]byte
+		blocked []int32
+	)
+	batch.Queue(beginSQL)
+	batch.Queue(tx.sql.configure)
+	if tx.skipBlocked {
+		tx.queueLockEach(&batch, &blocked)
+	} else {
+		tx.queueLockAll(&batch)
+	}
+	batch.Queue(tx.sql.read, tx.keys).QueryRow(func(row pgx.Row) error { return row.Scan(&micros, &states) })
+	if err := tx.conn.SendBatch(ctx, &batch).Close(); err != nil {
+		return time.Time{}, err
+	}
+
+	tx.records, tx.placeholders = make([]sluice.Record, len(tx.keys)), make([]bool, len(tx.keys))
+	for i, state := range states {
+		tx.records[i].Value, tx.placeholders[i] = state, state != nil && len(state) == 0
+	}
+	for _, i := range blocked {
+		tx.records[i], tx.placeholders[i] = sluice.Record{Err: errBlocked}, false
+	}
+	return time.UnixMicro(micros), nil
+}
+
+// writeAndCommit is the second round trip. With nothing to write it leaves the
+// transaction to be rolled back, which waits for no disk.
+func (tx *transaction) writeAndCommit(ctx context.Context) error {
+	var (
+		written, deleted []string
+		states           [][]byte
+		ttls             []int64
+		changed          bool
+	)
+	for i := range tx.records {
+		r := &tx.records[i]
+		changed = changed || r.Changed
+		if r.Changed && len(r.Value) > 0 {
+			written, states, ttls = append(written, tx.keys[i]), append(states, r.Value), append(ttls, r.TTL.Microseconds())
+		} else if r.Changed || tx.placeholders[i] {
+			deleted = append(deleted, tx.keys[i])
+		}
+	}
+	if !changed {
+		return nil
+	}
+
+	var batch pgx.Batch
+	if len(written) > 0 {
+		batch.Queue(tx.sql.write, written, states, ttls)
+	}
+	if len(deleted) > 0 {
+		batch.Queue(tx.sql.delete, deleted)
+	}
+	batch.Queue("COMMIT")
+	err := tx.conn.SendBatch(ctx, &batch).Close()
+	// Only a server that says the transaction has failed proves that it did not commit.
+	tx.final = tx.conn.IsClosed() || tx.conn.PgConn().TxStatus() != txFailed
+	return err
+}
+
+// The transaction states that the server reports after each round trip.
+const (
+	txIdle   = 'I'
+	txFailed = 'E'
+)
+
+// rollBack ends the transaction, if one is open.
+func rollBack(ctx context.Context, conn *pgx.Conn) {
+	if !conn.IsClosed() && conn.PgConn().TxStatus() != txIdle {
+		_, _ = conn.Exec(ctx, "ROLLBACK") // the pool closes a connection that is left in a transaction
+	}
+}
