@@ -16,7 +16,8 @@ type Bucket struct {
 	// err is set if the Bucket was made from an invalid Policy, and refuses everything.
 	err error
 
-	mu    sync.Mutex
+	mu sync.Mutex
+	// state has no Policy while the bucket is Unlimited.
 	state meter.Bucket
 }
 
@@ -28,7 +29,7 @@ func NewBucket(policy Policy) *Bucket { return NewBucketWithClock(policy, nil) }
 func NewBucketWithClock(policy Policy, clock func() time.Time) *Bucket {
 	compiled, err := policy.compile(0)
 	b := &Bucket{clock: driver.NewClock(clock), err: err}
-	if err == nil {
+	if compiled != nil {
 		b.state.Create(compiled, b.clock.Now())
 	}
 	return b
@@ -41,10 +42,9 @@ func (b *Bucket) Allow() bool {
 	}
 	now := b.clock.Now()
 	b.mu.Lock()
-	b.state.Refill(now)
-	result := b.state.Apply(meter.Op{Verb: meter.Take, N: 1}, now)
+	allowed := b.state.Policy == nil || b.state.TakeOne(now)
 	b.mu.Unlock()
-	return result.OK
+	return allowed
 }
 
 // Take spends n tokens if they are available, and otherwise nothing.
@@ -102,7 +102,11 @@ func (b *Bucket) SetPolicy(policy Policy) error {
 	now := b.clock.Now()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.state.Open(compiled, meter.Peek, now)
+	if compiled == nil {
+		b.state = meter.Bucket{}
+	} else {
+		b.state.Open(compiled, meter.Peek, now)
+	}
 	return nil
 }
 
@@ -121,6 +125,9 @@ func (b *Bucket) apply(op meter.Op) (d Decision) {
 	d.bucket, c.Op, c.Now, c.Exists = b, op, b.clock.Now(), true
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.state.Policy == nil {
+		return admitFreely(op)
+	}
 	b.state.Refill(c.Now)
 	c.Result = b.state.Apply(op, c.Now)
 	c.Bucket = b.state

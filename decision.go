@@ -24,6 +24,16 @@ type Decision struct {
 	unavailable bool
 }
 
+// admitFreely returns an admission that no bucket paid for.
+func admitFreely(op meter.Op) (d Decision) {
+	d.claim.Result.OK = true
+	if op.Verb == meter.TakeUpTo {
+		// Its caller does as much work as was taken.
+		d.claim.Result.Taken = op.N
+	}
+	return d
+}
+
 // Allowed reports whether the operation was admitted.
 func (d Decision) Allowed() bool { return d.claim.Result.OK }
 
@@ -73,6 +83,15 @@ func (d Decision) ResetAfter() time.Duration {
 	return micros(longest)
 }
 
+// PausedFor returns how long until the bucket's pause ends, or 0.
+func (d Decision) PausedFor() time.Duration {
+	var longest int64
+	for part := range d.consulted {
+		longest = max(longest, part.Bucket.PauseWait(part.Now))
+	}
+	return micros(longest)
+}
+
 // Exists reports whether the store holds the bucket. If not, the Decision
 // describes the bucket that would be created.
 func (d Decision) Exists() bool { return d.claim.Exists }
@@ -104,8 +123,8 @@ type LimitState struct {
 }
 
 // Limits yields the state of each limit in force, claim by claim. It yields
-// nothing for a bucket that was not consulted: after a store failure under Allow
-// or Deny, or when a take-all was refused without asking the store.
+// nothing where no bucket was consulted: under Unlimited, after a store failure
+// under Allow or Deny, or when a take-all was refused without asking the store.
 func (d Decision) Limits() iter.Seq[LimitState] {
 	return func(yield func(LimitState) bool) {
 		for part := range d.consulted {

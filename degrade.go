@@ -34,25 +34,19 @@ func (l *Limiter) applyLocally(key string, op meter.Op, cause error) Decision {
 
 // withoutBucket returns the decision of Deny or else of Allow.
 func (l *Limiter) withoutBucket(key string, op meter.Op, cause error) Decision {
-	d := Decision{limiter: l, cause: cause, claim: driver.Claim{Profile: l.profile, Key: key, Op: op}}
+	d := admitFreely(op)
+	d.limiter, d.cause, d.claim.Key, d.claim.Op = l, cause, key, op
 	if l.config.OnStoreError == Deny {
-		d.unavailable, d.claim.Result.Wait = true, unavailableRetry.Microseconds()
-	} else {
-		d.claim.Result.OK = true
-	}
-	if op.Verb == meter.TakeUpTo && !d.unavailable {
-		// Its caller does as much work as was taken.
-		d.claim.Result.Taken = op.N
+		d.unavailable, d.claim.Result = true, meter.Result{Wait: unavailableRetry.Microseconds()}
 	}
 	return d
 }
 
 // degradeAll decides a take-all without the store. Deny wins, and then nothing
 // is spent; otherwise the Local claims are one take-all in memory.
-func degradeAll(parts []Decision, cause error) {
+func degradeAll(parts []*Decision, cause error) {
 	denied := false
-	for i := range parts {
-		p := &parts[i]
+	for _, p := range parts {
 		*p = p.limiter.withoutBucket(p.claim.Key, p.claim.Op, cause)
 		denied = denied || p.unavailable
 	}
@@ -60,8 +54,8 @@ func degradeAll(parts []Decision, cause error) {
 		return
 	}
 	var local []*Decision
-	for i := range parts {
-		if p := &parts[i]; p.limiter.config.OnStoreError == Local {
+	for _, p := range parts {
+		if p.limiter.config.OnStoreError == Local {
 			p.claim.Profile = p.limiter.fallback
 			local = append(local, p)
 		}

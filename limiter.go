@@ -69,7 +69,7 @@ func NewLimiter(cfg Config) (*Limiter, error) {
 		cfg.Store = newStore(StoreConfig{})
 	}
 	l := &Limiter{config: cfg, profile: driver.NewProfile(cfg.Name, policy)}
-	if cfg.Store.remote != nil {
+	if cfg.Store.remote != nil && policy != nil {
 		l.fallback = driver.NewProfile(cfg.Name, policy.Divided(cfg.Store.replicas))
 	}
 	return l, nil
@@ -169,6 +169,9 @@ func (l *Limiter) apply(ctx context.Context, key string, op meter.Op) (d Decisio
 	if err := store.usable(ctx); err != nil {
 		return Decision{}, err
 	}
+	if l.unlimited() {
+		return admitFreely(op), nil
+	}
 	if store.remote != nil {
 		return l.applyRemotely(ctx, key, op)
 	}
@@ -176,6 +179,8 @@ func (l *Limiter) apply(ctx context.Context, key string, op meter.Op) (d Decisio
 	store.memory.Do(&d.claim)
 	return d, nil
 }
+
+func (l *Limiter) unlimited() bool { return l.profile.Policy == nil }
 
 func (l *Limiter) applyRemotely(ctx context.Context, key string, op meter.Op) (Decision, error) {
 	claims := [1]driver.Claim{{Profile: l.profile, Key: key, Op: op}}

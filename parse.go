@@ -30,8 +30,11 @@ var (
 
 // ParsePolicy returns the policy of limits in short form: "100/min", "5/15m",
 // "100 per minute" or "10r/s", in any letter case. A refill style may follow, as
-// in "1000/day aligned".
+// in "1000/day aligned". The word "unlimited", alone, is [Unlimited].
 func ParsePolicy(limits ...string) (Policy, error) {
+	if len(limits) == 1 && strings.EqualFold(strings.TrimSpace(limits[0]), "unlimited") {
+		return Unlimited(), nil
+	}
 	parsed := make([]Limit, len(limits))
 	for i, text := range limits {
 		var err error

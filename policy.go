@@ -86,7 +86,13 @@ var errZeroPolicy = errors.New("sluice: policy has no limits; make it with NewPo
 type Policy struct {
 	limits []meter.Limit
 	terms  meter.Terms
+	// unlimited tells the policy of no limits from the zero Policy.
+	unlimited bool
 }
+
+// Unlimited returns the policy of no limits. It admits everything and has no
+// buckets, so a Limiter with it never calls its store.
+func Unlimited() Policy { return Policy{unlimited: true} }
 
 // NewPolicy returns the policy of the given limits. Its error names the field at fault.
 func NewPolicy(limits ...Limit) (Policy, error) {
@@ -133,6 +139,9 @@ func (p Policy) Limits() []Limit {
 
 // String describes p in a few words for each limit.
 func (p Policy) String() string {
+	if p.unlimited {
+		return "unlimited"
+	}
 	texts := make([]string, len(p.limits))
 	for i, l := range p.Limits() {
 		texts[i] = fmt.Sprintf("%d per %s", l.Tokens, span.Format(l.Period))
@@ -146,8 +155,12 @@ func (p Policy) String() string {
 	return strings.Join(texts, ", ")
 }
 
-// compile returns p as the arithmetic takes it. A keep of 0 is the default.
+// compile returns p as the arithmetic takes it, or nil for Unlimited. A keep of
+// 0 is the default.
 func (p Policy) compile(keep time.Duration) (*meter.Policy, error) {
+	if p.unlimited {
+		return nil, nil
+	}
 	if len(p.limits) == 0 {
 		return nil, errZeroPolicy
 	}

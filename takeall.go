@@ -55,6 +55,10 @@ func decideClaims(ctx context.Context, claims []Claim, verb meter.Verb) (Decisio
 			return Decision{}, err
 		}
 		p := &parts[i]
+		if c.limiter.unlimited() {
+			*p = admitFreely(c.op)
+			continue
+		}
 		p.limiter, p.claim.Profile, p.claim.Key, p.claim.Op = c.limiter, c.limiter.profile, c.key, c.op
 		pending = append(pending, p)
 	}
@@ -64,7 +68,7 @@ func decideClaims(ctx context.Context, claims []Claim, verb meter.Verb) (Decisio
 		run = func(_ []*memory.Store, merged []driver.Claim) error { return remote.Do(ctx, merged) }
 	}
 	if err := decideAll(pending, run); isStoreFailure(err) {
-		degradeAll(parts, err)
+		degradeAll(pending, err)
 	} else if err != nil {
 		return Decision{}, err
 	}
@@ -95,6 +99,9 @@ func inMemory(stores []*memory.Store, claims []driver.Claim) error {
 // decideAll merges the parts that share a bucket, runs them, and gives each
 // part its bucket's outcome.
 func decideAll(parts []*Decision, run func([]*memory.Store, []driver.Claim) error) error {
+	if len(parts) == 0 {
+		return nil
+	}
 	merged, stores := make([]driver.Claim, 0, len(parts)), make([]*memory.Store, 0, len(parts))
 	places := make([]int, 0, usualClaims)
 	for i, p := range parts {
@@ -134,7 +141,9 @@ func summarize(parts []Decision) (d Decision) {
 		total.Taken += p.claim.Result.Taken
 		total.Wait = max(total.Wait, p.claim.Result.Wait)
 		d.claim.Exists = d.claim.Exists && p.claim.Exists
-		d.cause, d.unavailable = p.cause, d.unavailable || p.unavailable
+		if p.cause != nil {
+			d.cause, d.unavailable = p.cause, d.unavailable || p.unavailable
+		}
 	}
 	return d
 }

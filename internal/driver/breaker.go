@@ -15,7 +15,7 @@ const (
 )
 
 // A probe writes, so that a store that is full or read-only stays down.
-var probeProfile = NewProfile("sluice/+probe", meter.NewPolicy(
+var probeProfile = NewProfile("sluice~probe", meter.NewPolicy(
 	[]meter.Limit{{Name: "probe", Kind: meter.Greedy, Capacity: 1, Tokens: 1, Period: meter.MinPeriod}},
 	meter.Terms{Keep: time.Second.Microseconds()},
 ))

@@ -20,7 +20,7 @@ const maxPlainKey = 128
 
 // GrantSuffix ends the name of a profile whose buckets are burst grants.
 // Forgetting one hands its tokens out again, so memory evicts them last.
-const GrantSuffix = "/+grant"
+const GrantSuffix = "~grant"
 
 var nameSeed = maphash.MakeSeed()
 

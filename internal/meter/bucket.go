@@ -61,6 +61,9 @@ func (b *Bucket) LimitUntilFull(i int, now Instant) int64 {
 	return b.fromNow(l.timeTo(b.Balances[i], l.Capacity, b.own(now)), now)
 }
 
+// PauseWait returns how long after now the pause ends.
+func (b *Bucket) PauseWait(now Instant) int64 { return b.fromNow(b.Pause, now) }
+
 // UntilFull returns how long after now every limit is full, or Never.
 func (b *Bucket) UntilFull(now Instant) int64 {
 	var longest int64

@@ -124,6 +124,18 @@ func (b *Bucket) Apply(op Op, now Instant) Result {
 	return r
 }
 
+// TakeOne refills b and applies a Take of 1, without working out a wait.
+func (b *Bucket) TakeOne(now Instant) bool {
+	b.Refill(now)
+	if b.Pause > 0 || b.Available() < 1 {
+		return false
+	}
+	for i := range b.Policy.Limits {
+		b.Balances[i].Tokens--
+	}
+	return true
+}
+
 // wait returns how long after now the bucket is unpaused and covers op.
 func (b *Bucket) wait(op Op, now Instant) int64 {
 	var longest int64
