@@ -19,6 +19,7 @@ type cluster struct {
 	sluice.Backend
 	client *redis.ClusterClient
 	prefix string
+	idle   idleCheck
 
 	// ended is a cancelled context. With it the client answers from the map of
 	// slots that it holds, and does not fetch one.
@@ -69,6 +70,9 @@ func (c *cluster) Execute(ctx context.Context, batch driver.Batch) error {
 	}
 	// A frozen node gives no error until long after the batch has timed out.
 	defer context.AfterFunc(ctx, c.reloadSlots)()
+	if master := c.masters[batch.Calls[0].Slot].Load(); master != nil {
+		c.idle.before(ctx, master, c.prefix+batch.Calls[0].Keys[0])
+	}
 
 	var pending []*request
 	for _, calls := range groupBySlot(batch.Calls) {
@@ -104,8 +108,7 @@ func (c *cluster) send(ctx context.Context, requests []*request) []sentOnce {
 		cmds[i] = r.command(ctx)
 	}
 	if len(cmds) == 1 {
-		// Unlike a pipeline, this starts no goroutine, and sees before it writes
-		// that the server has closed an idle TLS connection.
+		// Unlike a pipeline, this starts no goroutine.
 		cmds[0].SetErr(c.client.Process(ctx, cmds[0]))
 		return cmds
 	}

@@ -1,4 +1,4 @@
-package redisstore_test
+package redisstore
 
 import (
 	"testing"
@@ -7,13 +7,12 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/testserver"
-	"github.com/sluice/sluice/redisstore"
 	"github.com/sluice/sluice/storetest"
 )
 
 func suiteOn(client redis.UniversalClient, prefix string, stepwise bool) storetest.Suite {
 	return storetest.Suite{StepwiseTakeAll: stepwise, Open: func(cfg sluice.StoreConfig) (*sluice.Store, error) {
-		return redisstore.New(client, redisstore.Config{StoreConfig: cfg, Prefix: prefix})
+		return New(client, Config{StoreConfig: cfg, Prefix: prefix})
 	}}
 }
 

@@ -7,10 +7,15 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+func fromServer(err error) bool {
+	_, is := errors.AsType[redis.Error](err)
+	return is
+}
+
 // withoutKeys takes out of a server's error whatever it quotes of the request,
 // as a bucket's key can be a client's secret.
 func (r *request) withoutKeys(err error) error {
-	if _, fromServer := errors.AsType[redis.Error](err); !fromServer {
+	if !fromServer(err) {
 		return err
 	}
 	// This list may end in the middle of a key.

@@ -58,6 +58,7 @@ type server struct {
 	sluice.Backend
 	client *redis.Client
 	prefix string
+	idle   idleCheck
 }
 
 // Execute implements driver.Executor.
@@ -66,6 +67,7 @@ func (s *server) Execute(ctx context.Context, batch driver.Batch) error {
 	if err != nil {
 		return err
 	}
+	s.idle.before(ctx, s.client, s.prefix)
 	r := newRequest(batch.Calls, s.prefix, now)
 	for {
 		cmd := r.command(ctx)

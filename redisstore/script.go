@@ -17,7 +17,7 @@ import (
 var luaFiles embed.FS
 
 // luaOrder lists the script's parts. Each uses only those before it.
-var luaOrder = []string{"arith", "format", "bucket", "change", "op", "batch"}
+var luaOrder = []string{"input", "arith", "plain", "format", "bucket", "change", "op", "batch"}
 
 // luaConstants replace each meter.Name in the script. A literal costs nothing,
 // whereas a Lua variable is built anew on every call.

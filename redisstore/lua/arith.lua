@@ -1,8 +1,6 @@
 -- Lua's numbers are doubles, so integers are exact only up to 2^53. For
 -- integers, a % d is exact while a + d is under that.
 
-local min, max = math.min, math.max
-
 -- mulAddDiv returns the quotient and remainder of (a×b + c) / d, for
 -- non-negative operands with b, c and d at most 4×10^15. A quotient past 2^53
 -- is approximate, but that is past every balance and every wait.
@@ -29,13 +27,4 @@ local function mulAddDiv(a, b, c, d)
     end
   end
   return quotient, remainder
-end
-
--- periodsBetween returns the whole periods from one instant to a later one, and
--- the time left over. Their difference may pass 2^53, so it is never formed.
-local function periodsBetween(from, to, period)
-  local fromPhase, toPhase = math.fmod(from, period), math.fmod(to, period)
-  local shift = toPhase - fromPhase
-  local rest = shift % period
-  return (to - toPhase) / period - (from - fromPhase) / period + (shift - rest) / period, rest
 end

@@ -1,26 +1,10 @@
--- One batch, as in driver.Ledger.Run.
---
---   KEYS     the buckets, each once
---   ARGV[1]  the time, if the caller has a clock, and then the claims; see request.go
---   ARGV[2p], ARGV[2p+1]  the header and the shape of policy p
---
--- The reply holds, for each key, what it held before: its bytes, nil, or 0 if it
--- is not a string. The time comes last.
+-- The claims that remain, as in driver.Ledger.Run.
 
-local claims, call = ARGV[1], redis.call
-local clocked, now, offset = unpackAt('<Bd', claims)
-if clocked == 0 then
-  local time = call('TIME')
-  now = time[1] * 1000000 + time[2]
-end
-
-local policies = {false}
+local policies, buckets = {false}, {false}
 for p = 1, (#ARGV - 1) / 2 do
   policies[p] = readPolicy(ARGV[2 * p])
   policies[p].shape = ARGV[2 * p + 1]
 end
-
-local reply, buckets = call('MGET', unpack(KEYS)), {false}
 
 -- load returns key k's bucket as it is now. All of a batch happens at one
 -- instant, so each bucket is decoded and refilled once.
@@ -47,9 +31,10 @@ end
 
 -- group gathers the claims of a take-all, until its last.
 local group
-while offset <= #claims do
+offset = 1
+while offset <= #remaining do
   local k, p, verb, more, times, n, time
-  k, p, verb, more, times, n, time, offset = unpackAt('<HHBBHdd', claims, offset)
+  k, p, verb, more, times, n, time, offset = unpackAt('<HHBBHdd', remaining, offset)
   local bucket, policy = buckets[k], policies[p]
   if not bucket then
     bucket = load(k, policy)
@@ -87,16 +72,14 @@ while offset <= #claims do
   end
 end
 
--- Writes come last, so that a server that refuses them has run none of the batch.
 for k = 1, #KEYS do
   local bucket = buckets[k]
-  if bucket.changed and bucket.policy then
+  if bucket and bucket.changed and bucket.policy then
     local ahead = bucket.at - now
     local ttl = lifetime(bucket) + (ahead < meter.MaxClockGap and ahead or meter.MaxClockGap)
     call('SET', KEYS[k], encode(bucket), 'PX', string.format('%d', (ttl + 999) / 1000))
-  elseif bucket.changed then
+  elseif bucket and bucket.changed then
     call('DEL', KEYS[k])
   end
 end
-reply[#KEYS + 1] = now
 return reply

@@ -1,5 +1,14 @@
 -- Balances over time, as in internal/meter/balance.go and bucket.go.
 
+-- periodsBetween returns the whole periods from one instant to a later one, and
+-- the time left over. Their difference may pass 2^53, so it is never formed.
+local function periodsBetween(from, to, period)
+  local fromPhase, toPhase = math.fmod(from, period), math.fmod(to, period)
+  local shift = toPhase - fromPhase
+  local rest = shift % period
+  return (to - toPhase) / period - (from - fromPhase) / period + (shift - rest) / period, rest
+end
+
 -- topUp adds n tokens under limit i, up to the capacity, and leaves credit as it is.
 local function topUp(bucket, i, n)
   local limit, tokens = bucket.policy[i], bucket[2 * i - 1]

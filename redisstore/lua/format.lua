@@ -4,7 +4,7 @@
 -- a policy, which is false if it does not exist, and at and pause. Under limit
 -- i it holds bucket[2*i-1] tokens, with a progress of bucket[2*i].
 
-local pack, unpackAt = struct.pack, struct.unpack
+local min, max = math.min, math.max
 
 -- readPolicy returns the policy whose header begins data, or nil if data is too
 -- short. It checks no values.

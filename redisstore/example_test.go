@@ -1,0 +1,35 @@
+package redisstore_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/redisstore"
+)
+
+func Example() {
+	ctx := context.Background()
+	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
+	defer client.Close()
+
+	store, err := redisstore.New(client, redisstore.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer store.Close(ctx)
+
+	// Every replica with this name and this Redis shares the limit.
+	limiter, err := sluice.NewLimiter(sluice.Config{Name: "api", Policy: sluice.MustParsePolicy("100/min"), Store: store})
+	if err != nil {
+		log.Fatal(err)
+	}
+	d, err := limiter.Take(ctx, "alice", 1)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(d.Allowed(), d.Remaining(), d.Degraded())
+}

@@ -1,0 +1,117 @@
+package redisstore
+
+import (
+	"math"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// generator makes seeded policies and calls, with sizes from 1 to the largest.
+type generator struct {
+	*rand.Rand
+	// digits is the size of the largest counts.
+	digits   float64
+	now      int64
+	profiles []*driver.Profile
+}
+
+const generatedKeys = 4
+
+func newGenerator(seed uint64) *generator {
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), digits: []float64{1, 3, 9, 16}[seed%4], now: 1_772_619_600_000_000}
+	for range 1 + g.IntN(3) {
+		g.profiles = append(g.profiles, driver.NewProfile("api", g.policy(seed%3 == 0)))
+	}
+	return g
+}
+
+func pick[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
+
+func (g *generator) upTo(digits float64) int64 { return int64(math.Pow(10, digits*g.Float64())) }
+
+func (g *generator) count() int64 { return min(g.upTo(g.digits), meter.MaxTokens) }
+
+func (g *generator) span() int64 { return min(g.upTo(16), meter.MaxWait) }
+
+func (g *generator) tick() {
+	d := g.upTo(pick[float64](g, 4, 8, 14))
+	g.now += pick(g, 0, d, d, d, d, -d)
+}
+
+// policy returns one greedy limit if plain is set.
+func (g *generator) policy(plain bool) *meter.Policy {
+	size := pick(g, 1, 1, 2, 3, meter.MaxLimits)
+	if plain {
+		size = 1
+	}
+	// Most locales order these names otherwise than their bytes do.
+	names := []string{"a", "B", "b", "Z", "é", "a b", "ab", "_"}
+	var limits []meter.Limit
+	for _, name := range g.Perm(max(size, 3))[:size] {
+		l := meter.Limit{
+			Name: names[name], Kind: meter.Greedy, Capacity: g.count(), Tokens: g.count(),
+			Period: pick(g, 60e6, min(999+g.upTo(15), meter.MaxPeriod)),
+		}
+		if !plain {
+			l.Kind = pick(g, meter.Greedy, meter.Greedy, meter.Interval, meter.Aligned)
+		}
+		l.Initial = pick(g, l.Capacity, l.Capacity, g.Int64N(l.Capacity+1))
+		if l.Kind == meter.Aligned {
+			l.FirstRefill, l.Prorate = pick(g, 0, g.now+g.span(), g.now-g.span()), g.IntN(2) == 0
+		}
+		limits = append(limits, l)
+	}
+	if len(g.profiles) > 0 && g.IntN(4) == 0 {
+		limits = g.profiles[0].Policy.Limits
+	}
+	return meter.NewPolicy(limits, meter.Terms{
+		Version: pick[uint32](g, 0, 0, 0, 1, math.MaxUint32), Keep: pick(g, 600e6, g.span(), meter.MaxWait),
+		OnChange: pick(g, meter.Proportional, meter.Proportional, meter.AsIs, meter.Additive, meter.Afresh),
+	})
+}
+
+func (g *generator) op(verb meter.Verb) meter.Op {
+	op := meter.Op{Verb: verb, N: min(g.count(), pick(g, g.count(), meter.MaxTokens))}
+	switch verb {
+	case meter.Take, meter.Peek:
+		op.Time = pick(g, 0, 0, g.span())
+	case meter.Reserve:
+		op.Time = g.span()
+	case meter.Pause:
+		op.N, op.Time = 0, g.upTo(pick[float64](g, 4, 8, 15))
+	case meter.Release:
+		op.Time = g.now + pick(g, 0, g.span(), -g.span())
+	case meter.Reset, meter.Inspect, meter.Delete:
+		op.N = 0
+	}
+	return op
+}
+
+// batch returns single operations, runs of equal ones, and take-alls.
+func (g *generator) batch() (calls []*driver.Call) {
+	for range pick(g, 1, 2, 10) {
+		size, verb := 1, pick(g, meter.Take, meter.Verb(1+g.IntN(int(meter.Delete))))
+		if g.IntN(5) == 0 {
+			size, verb = 2+g.IntN(generatedKeys-1), pick(g, meter.Take, meter.Take, meter.Peek)
+		}
+		var claims []driver.Claim
+		for _, key := range g.Perm(generatedKeys)[:size] {
+			claims = append(claims, driver.Claim{Profile: pick(g, g.profiles...), Key: strconv.Itoa(key), Op: g.op(verb)})
+		}
+		for range pick(g, 1, 1, 1, 6) {
+			calls = append(calls, callOf(claims...))
+		}
+	}
+	return calls
+}
+
+func callOf(claims ...driver.Claim) *driver.Call {
+	call := &driver.Call{}
+	for _, c := range claims {
+		call.Claims, call.Keys = append(call.Claims, c), append(call.Keys, c.Profile.StoredKey(c.Key))
+	}
+	return call
+}

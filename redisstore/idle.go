@@ -1,0 +1,44 @@
+package redisstore
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// idleAfter is the shortest timeout that Redis can be given for idle clients.
+const idleAfter = time.Second
+
+// idleCheck clears out TLS connections that the server has closed. go-redis sees
+// that in a plain connection before it writes, but in a TLS one often only
+// afterwards, when a script call cannot safely be sent again.
+type idleCheck struct {
+	mu       sync.Mutex
+	lastUsed map[string]time.Time
+}
+
+// before spends a harmless read on each dead connection, if a node has been idle.
+func (c *idleCheck) before(ctx context.Context, node *redis.Client, key string) {
+	options := node.Options()
+	if options.TLSConfig == nil || !c.wasIdle(options.Addr) {
+		return
+	}
+	for range node.PoolStats().IdleConns {
+		if err := node.Process(ctx, sentOnce{redis.NewCmd(ctx, "exists", key)}); err == nil || fromServer(err) {
+			return
+		}
+	}
+}
+
+func (c *idleCheck) wasIdle(addr string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lastUsed == nil {
+		c.lastUsed = map[string]time.Time{}
+	}
+	last, now := c.lastUsed[addr], time.Now()
+	c.lastUsed[addr] = now
+	return now.Sub(last) >= idleAfter
+}

@@ -1,0 +1,20 @@
+-- The script runs one batch.
+--
+--   KEYS     the buckets, each once
+--   ARGV[1]  the time, if the caller has a clock, and the claims; see arguments.go
+--   ARGV[2p], ARGV[2p+1]  the header and the shape of policy p
+--
+-- The reply holds, for each key, what it held before: its bytes, nil, or 0 if it
+-- is not a string. The time comes last.
+
+local call, pack, unpackAt = redis.call, struct.pack, struct.unpack
+
+local claims, claimBytes = ARGV[1], 24
+local clocked, now, plainClaims, offset = unpackAt('<BdH', claims)
+if clocked == 0 then
+  local time = call('TIME')
+  now = time[1] * 1000000 + time[2]
+end
+
+local reply = call('MGET', unpack(KEYS))
+reply[#KEYS + 1] = now

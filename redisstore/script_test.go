@@ -1,0 +1,240 @@
+package redisstore
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/internal/driver"
+	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/testserver"
+)
+
+// scriptRig runs the script on chosen bytes, and holds it to what Go would write.
+type scriptRig struct {
+	t      *testing.T
+	client *redis.Client
+}
+
+func newScriptRig(t *testing.T) scriptRig {
+	client := connect(t, testserver.Redis(t).Addr)
+	check(t, client.ScriptLoad(t.Context(), fmt.Sprint(batchScript().source)).Err())
+	return scriptRig{t, client}
+}
+
+// run runs calls on the stored bytes, which it then brings up to date. It is all
+// one transaction, in which no key expires however short its TTL.
+func (rig scriptRig) run(stored map[string][]byte, calls []*driver.Call, now int64) error {
+	ctx, tx := rig.t.Context(), rig.client.TxPipeline()
+	r := newRequest(calls, "", clock{set: true, micros: now})
+	keys := r.ledger.Keys
+	tx.Del(ctx, keys...)
+	for _, key := range keys {
+		if data, found := stored[key]; found {
+			tx.Set(ctx, key, data, 0)
+		}
+	}
+	start, cmd := tx.Time(ctx), r.command(ctx)
+	check(rig.t, tx.Process(ctx, cmd))
+	end, values := tx.Time(ctx), tx.MGet(ctx, keys...)
+	expiries := make([]*redis.Cmd, len(keys))
+	for i, key := range keys {
+		expiries[i] = tx.Do(ctx, "pexpiretime", key)
+	}
+	if _, err := tx.Exec(ctx); err != nil {
+		return err
+	}
+	check(rig.t, r.settle(cmd))
+
+	for i, key := range keys {
+		row, prior := &r.ledger.Rows[i], stored[key]
+		expiry, _ := expiries[i].Int64()
+		switch {
+		case !bytes.Equal(row.Stored, prior):
+			return fmt.Errorf("%s: replied %x, but held %x", key, row.Stored, prior)
+		case !row.Changed && expiry >= 0:
+			return fmt.Errorf("%s: wrote over %x, which Go leaves alone (%w)", key, prior, row.Err)
+		case row.Changed && row.Bucket.Policy == nil:
+			delete(stored, key)
+		case row.Changed:
+			stored[key] = row.Bucket.Encode()
+			ttl := (row.Bucket.TTL(meter.Instant{Micros: now}) + 999) / 1000
+			if from := expiry - ttl; from < start.Val().UnixMilli() || from > end.Val().UnixMilli() {
+				return fmt.Errorf("%s: the TTL is %d ms, want %d, after %x", key, expiry-start.Val().UnixMilli(), ttl, prior)
+			}
+		}
+		want, wanted := stored[key]
+		if got, found := values.Val()[i].(string); found != wanted || got != string(want) {
+			return fmt.Errorf("%s:\nfrom %x\n got %x\nwant %x", key, prior, got, want)
+		}
+	}
+	return nil
+}
+
+func TestScriptWritesWhatGoWould(t *testing.T) {
+	t.Parallel()
+	const seeds, batches = 180, 25
+	rig := newScriptRig(t)
+	for seed := range uint64(seeds) {
+		g, stored := newGenerator(seed), map[string][]byte{}
+		for step := range batches {
+			g.tick()
+			if err := rig.run(stored, g.batch(), g.now); err != nil {
+				t.Fatalf("seed %d, batch %d: %v", seed, step, err)
+			}
+		}
+	}
+}
+
+// Random waits and clocks all but never fall on the microsecond where a verdict turns.
+func TestScriptAgreesAtTheEdges(t *testing.T) {
+	t.Parallel()
+	rig := newScriptRig(t)
+	for seed := range uint64(120) {
+		g := newGenerator(seed)
+		profile, now := g.profiles[0], meter.Instant{Micros: g.now}
+		var b meter.Bucket
+		b.Create(profile.Policy, now)
+		b.Apply(meter.Op{Verb: meter.Charge, N: g.count()}, now)
+		cost, behind := g.count(), meter.Instant{Micros: g.now - pick(g, 0, g.upTo(9))}
+		wait := min(b.Judge(meter.Op{Verb: meter.Reserve, N: cost}, behind).Wait, meter.MaxWait)
+
+		for _, early := range []int64{0, 1} {
+			for _, edge := range []struct {
+				at int64
+				op meter.Op
+			}{
+				{behind.Micros, meter.Op{Verb: meter.Reserve, N: cost, Time: max(0, wait-early)}},
+				{behind.Micros + wait - early, meter.Op{Verb: meter.Take, N: cost}},
+				{g.now + b.TTL(now) - early, meter.Op{Verb: meter.Refund, N: 1}},
+			} {
+				call := callOf(driver.Claim{Profile: profile, Key: "0", Op: edge.op})
+				if err := rig.run(map[string][]byte{call.Keys[0]: b.Encode()}, []*driver.Call{call}, edge.at); err != nil {
+					t.Fatalf("seed %d, %+v: %v", seed, edge, err)
+				}
+			}
+		}
+	}
+}
+
+// mutations returns data cut short, lengthened, with each byte changed, and with
+// each bound, and its neighbours, in place of each number.
+func mutations(b *meter.Bucket) (all [][]byte) {
+	data := b.Encode()
+	all = append(all, append(slices.Clone(data), 0), append(slices.Clone(data), make([]byte, 16)...))
+	for i, old := range data {
+		all = append(all, data[:i])
+		for _, changed := range []byte{0, old + 1, old - 1, old ^ 0x20, old ^ 0x80, 0xff} {
+			all = append(all, slices.Concat(data[:i], []byte{changed}, data[i+1:]))
+		}
+	}
+
+	numbers, offset := []int{5}, 14
+	for _, l := range b.Policy.Limits {
+		numbers = append(numbers, offset+1, offset+9, offset+17, offset+25)
+		offset += 34 + len(l.Name)
+	}
+	for ; offset < len(data); offset += 8 {
+		numbers = append(numbers, offset)
+	}
+	for _, bound := range []int64{
+		0, meter.MinPeriod, b.Policy.Limits[0].Period, b.Policy.Limits[0].Capacity, meter.MaxPeriod, meter.MaxTokens,
+		meter.MaxWait, meter.MaxBalance, meter.MaxInstant, 1 << 53, math.MaxInt64,
+	} {
+		for _, n := range []int64{bound - 1, bound, bound + 1, -bound, -bound - 1} {
+			for _, at := range numbers {
+				all = append(all, slices.Concat(data[:at], le.AppendUint64(nil, uint64(n)), data[at+8:]))
+			}
+		}
+	}
+	return all
+}
+
+func TestScriptAcceptsWhatGoDecodes(t *testing.T) {
+	t.Parallel()
+	rig, now := newScriptRig(t), meter.Instant{Micros: 1_772_619_600_000_000}
+	limit := func(name string, kind meter.Kind) meter.Limit {
+		return meter.Limit{Name: name, Kind: kind, Capacity: 100, Initial: 100, Tokens: 7, Period: 60_000_001}
+	}
+	for _, limits := range [][]meter.Limit{
+		{limit("1m", meter.Greedy)},
+		{limit("B", meter.Greedy), limit("a", meter.Interval), limit("b", meter.Aligned)},
+	} {
+		profile := driver.NewProfile("api", meter.NewPolicy(limits, meter.Terms{Keep: 600e6}))
+		var b meter.Bucket
+		b.Create(profile.Policy, now)
+		b.Apply(meter.Op{Verb: meter.Take, N: 40}, now)
+
+		counts := map[bool]int{}
+		for chunk := range slices.Chunk(mutations(&b), 200) {
+			stored, calls := map[string][]byte{}, []*driver.Call{}
+			for i, data := range chunk {
+				calls = append(calls, callOf(driver.Claim{Profile: profile, Key: strconv.Itoa(i), Op: meter.Op{Verb: meter.Take, N: 1}}))
+				stored[calls[i].Keys[0]] = data
+			}
+			check(t, rig.run(stored, calls, now.Micros+90e6))
+			for i, data := range chunk {
+				readable := new(meter.Bucket).Decode(data, nil) == nil
+				if errors.Is(calls[i].Err, meter.ErrUnreadable) == readable {
+					t.Fatalf("%x: readable is %t, but the error is %v", data, readable, calls[i].Err)
+				}
+				counts[readable]++
+			}
+		}
+		if counts[true] < 100 || counts[false] < 100 {
+			t.Fatalf("%d mutations were readable and %d were not, want many of each", counts[true], counts[false])
+		}
+	}
+}
+
+func TestScriptRefusesTooManyLimits(t *testing.T) {
+	t.Parallel()
+	rig, profile := newScriptRig(t), newGenerator(0).profiles[0]
+	var limits []meter.Limit
+	for i := range meter.MaxLimits + 1 {
+		limits = append(limits, meter.Limit{Name: strconv.Itoa(i), Kind: meter.Greedy, Capacity: 1, Tokens: 1, Period: 1e6})
+	}
+	data := append([]byte(meter.NewPolicy(limits, meter.Terms{Keep: 1e6}).Header()), make([]byte, 16+16*len(limits))...)
+	call := callOf(driver.Claim{Profile: profile, Key: "0", Op: meter.Op{Verb: meter.Reset}})
+	check(t, rig.run(map[string][]byte{call.Keys[0]: data}, []*driver.Call{call}, 0))
+	if !errors.Is(call.Err, meter.ErrUnreadable) {
+		t.Fatalf("got %v, want an unreadable bucket", call.Err)
+	}
+}
+
+func TestMulAddDivIsExactPast2To53(t *testing.T) {
+	t.Parallel()
+	rig, g := newScriptRig(t), newGenerator(3)
+	arith, err := luaFiles.ReadFile("lua/arith.lua")
+	check(t, err)
+	script := redis.NewScript(string(arith) + "return {mulAddDiv(ARGV[1] + 0, ARGV[2] + 0, ARGV[3] + 0, ARGV[4] + 0)}")
+	near := func(most int64) int64 { return pick(g, most-g.Int64N(3), 1+g.Int64N(most), min(g.upTo(16), most)) }
+	for compared := 0; compared < 2000; {
+		a, b, c, d := near(1<<53-1), near(meter.MaxBalance), near(meter.MaxBalance), near(meter.MaxBalance)
+		sum := new(big.Int).Mul(big.NewInt(a), big.NewInt(b))
+		quotient, remainder := new(big.Int).QuoRem(sum.Add(sum, big.NewInt(c)), big.NewInt(d), new(big.Int))
+		if quotient.BitLen() > 53 {
+			continue
+		}
+		got, err := script.Run(t.Context(), rig.client, nil, a, b, c, d).Int64Slice()
+		check(t, err)
+		if got[0] != quotient.Int64() || got[1] != remainder.Int64() {
+			t.Fatalf("(%d × %d + %d) / %d gave %v, want %s and %s", a, b, c, d, got, quotient, remainder)
+		}
+		compared++
+	}
+}
+
+func TestScriptHasAllItsConstants(t *testing.T) {
+	if _, rest, found := strings.Cut(fmt.Sprint(batchScript().source), "meter."); found {
+		t.Fatalf("luaConstants lacks %.20s", rest)
+	}
+}
