@@ -17,9 +17,14 @@ import (
 // script call for each decision. Each has a client of its own on one server,
 // with a connection for every caller.
 func BenchmarkRedis(b *testing.B) {
+	b.Run("client=default", func(b *testing.B) { compareOnRedis(b, false) })
+	b.Run("client=ContextTimeoutEnabled", func(b *testing.B) { compareOnRedis(b, true) })
+}
+
+func compareOnRedis(b *testing.B, keepDeadlines bool) {
 	server := testserver.Redis(b)
 	connect := func() *redis.Client {
-		client := redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 64})
+		client := redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 64, ContextTimeoutEnabled: keepDeadlines})
 		b.Cleanup(func() { client.Close() })
 		return client
 	}

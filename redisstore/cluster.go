@@ -62,6 +62,12 @@ func (c *cluster) reloadSlots() {
 	}
 }
 
+// KeepsDeadlines implements driver.Punctual. A negative timeout may set no deadlines.
+func (c *cluster) KeepsDeadlines() bool {
+	o := c.client.Options()
+	return o.ContextTimeoutEnabled && o.ReadTimeout >= 0 && o.WriteTimeout >= 0
+}
+
 // Execute implements driver.Executor. The batch fails only if every slot does.
 func (c *cluster) Execute(ctx context.Context, batch driver.Batch) error {
 	now, err := readClock(batch)

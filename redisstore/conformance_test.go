@@ -18,10 +18,14 @@ func suiteOn(client redis.UniversalClient, prefix string, stepwise bool) storete
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	t.Run("standalone", suiteOn(connect(t, testserver.Redis(t).Addr), "", false).Run)
-	cluster := connectCluster(t, testserver.RedisCluster(t))
-	t.Run("cluster", suiteOn(cluster, "", true).Run)
-	t.Run("cluster with a hash tag", suiteOn(cluster, "{limits}:", false).Run)
+	addr, cluster := testserver.Redis(t).Addr, testserver.RedisCluster(t)
+	t.Run("standalone", suiteOn(connect(t, addr), "", false).Run)
+	t.Run("cluster", suiteOn(connectCluster(t, cluster), "", true).Run)
+
+	punctual := closing(t, redis.NewClient(&redis.Options{Addr: addr, ContextTimeoutEnabled: true}))
+	t.Run("standalone with deadlines", suiteOn(punctual, "", false).Run)
+	punctualCluster := closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: cluster.Addrs, ContextTimeoutEnabled: true}))
+	t.Run("cluster with deadlines and a hash tag", suiteOn(punctualCluster, "{limits}:", false).Run)
 }
 
 func TestTraces(t *testing.T) {

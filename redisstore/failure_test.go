@@ -70,15 +70,29 @@ func awaitCopy(t *testing.T, master, replica *testserver.RedisServer, key string
 
 func TestFrozenServer(t *testing.T) {
 	t.Parallel()
+	// Left to themselves, these clients would wait for ever.
+	t.Run("deadlines ignored", func(t *testing.T) { testFrozenServer(t, &redis.Options{ReadTimeout: -1}) })
+	t.Run("deadlines kept", func(t *testing.T) {
+		testFrozenServer(t, &redis.Options{ReadTimeout: -1, ContextTimeoutEnabled: true})
+	})
+	t.Run("deadlines asked for but disabled", func(t *testing.T) {
+		testFrozenServer(t, &redis.Options{ReadTimeout: -2, ContextTimeoutEnabled: true})
+	})
+}
+
+func testFrozenServer(t *testing.T, options *redis.Options) {
 	server := testserver.Redis(t)
-	// This client would wait for ever.
-	client := closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: -1}))
+	options.Addr = server.Addr
+	client := closing(t, redis.NewClient(options))
 	limiterOn(t, open(t, client, Config{}), tenForGood).takeLeaves("alice", 9)
 	store := open(t, client, Config{StoreConfig: sluice.StoreConfig{Timeout: 300 * time.Millisecond, Replicas: 2}})
 	under := func(mode sluice.OnStoreError) limiter {
 		return newLimiter(t, sluice.Config{Store: store, Policy: sluice.MustParsePolicy(tenForGood), OnStoreError: mode})
 	}
 	local, allow, deny := under(sluice.Local), under(sluice.Allow), under(sluice.Deny)
+	for range 5 {
+		deny.recoversWith("alice", 9) // a lone caller, who may then send its own calls
+	}
 
 	server.Signal(syscall.SIGSTOP)
 	const calls, silence = 100, "no answer within 300ms"

@@ -61,6 +61,12 @@ type server struct {
 	idle   idleCheck
 }
 
+// KeepsDeadlines implements driver.Punctual. A negative timeout sets no deadlines.
+func (s *server) KeepsDeadlines() bool {
+	o := s.client.Options()
+	return o.ContextTimeoutEnabled && o.ReadTimeout >= 0 && o.WriteTimeout >= 0
+}
+
 // Execute implements driver.Executor.
 func (s *server) Execute(ctx context.Context, batch driver.Batch) error {
 	now, err := readClock(batch)

@@ -20,31 +20,45 @@ type lane struct {
 	remote *Remote
 	node   string
 	wake   chan struct{}
+	// turn is full while a caller sends its own call. The runner waits for it.
+	turn chan struct{}
 
 	mu    sync.Mutex
 	queue []*Call
 	// outage is set while the breaker is open.
 	outage *Failure
+	// alone reports that the runner's last batch had one call, and quiet that it
+	// also succeeded and the runner has nothing to do.
+	alone, quiet bool
 
-	// failures counts failed batches in a row. Only the runner touches it.
+	// failures counts failed batches in a row. Only the one who sends touches it.
 	failures int
 }
 
 func startLane(r *Remote, node string) *lane {
-	l := &lane{remote: r, node: node, wake: make(chan struct{}, 1)}
+	l := &lane{remote: r, node: node, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
 	r.runners.Add(1)
 	go l.run()
 	return l
 }
 
-func (l *lane) push(call *Call) error {
+// push queues a call or, if the lane is quiet and direct is set, gives its
+// caller the turn.
+func (l *lane) push(call *Call, direct bool) (hasTurn bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.outage != nil {
-		return l.outage
+		return false, l.outage
 	}
 	if len(l.queue) >= maxQueuedCalls {
-		return errQueueFull
+		return false, errQueueFull
+	}
+	if direct && l.quiet && len(l.queue) == 0 {
+		select {
+		case l.turn <- struct{}{}:
+			return true, nil
+		default:
+		}
 	}
 	if l.queue = append(l.queue, call); len(l.queue) == 1 {
 		select {
@@ -52,7 +66,7 @@ func (l *lane) push(call *Call) error {
 		default:
 		}
 	}
-	return nil
+	return false, nil
 }
 
 // run sends batches until the store closes, or until one hangs and another
@@ -92,6 +106,8 @@ func (l *lane) next(batch []*Call) []*Call {
 
 // pop moves the oldest calls whose callers still wait into batch.
 func (l *lane) pop(batch []*Call) []*Call {
+	l.turn <- struct{}{}
+	defer func() { <-l.turn }()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	taken, claims := 0, 0
@@ -110,6 +126,10 @@ func (l *lane) pop(batch []*Call) []*Call {
 	} else {
 		l.queue = l.queue[taken:]
 	}
+	if len(batch) > 0 {
+		l.alone = len(batch) == 1
+	}
+	l.quiet = len(batch) == 0 && l.alone && l.failures == 0
 	return batch
 }
 
@@ -128,7 +148,15 @@ func (l *lane) execute(calls []*Call) (inTime bool) {
 	if !stopWatch() {
 		return false
 	}
+	l.conclude(calls, err)
+	for _, call := range calls {
+		call.done <- struct{}{}
+	}
+	return true
+}
 
+// conclude tells the breaker, the calls and the refusal cache how a batch went.
+func (l *lane) conclude(calls []*Call, err error) {
 	if err != nil {
 		l.failed(&Failure{err})
 	} else {
@@ -142,11 +170,7 @@ func (l *lane) execute(calls []*Call) (inTime bool) {
 			call.Err = &Failure{call.Err}
 		}
 	}
-	if r.refusals != nil {
-		r.refusals.record(calls)
+	if refusals := l.remote.refusals; refusals != nil {
+		refusals.record(calls)
 	}
-	for _, call := range calls {
-		call.done <- struct{}{}
-	}
-	return true
 }

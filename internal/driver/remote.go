@@ -70,6 +70,7 @@ type Remote struct {
 
 	executor    Executor
 	partitioner Partitioner
+	punctual    bool
 	refusals    *refusalCache
 	timedOut    *Failure
 	calls       sync.Pool
@@ -88,6 +89,9 @@ func NewRemote(executor Executor, cfg Config) *Remote {
 		timedOut: &Failure{fmt.Errorf("no answer within %s", cfg.Timeout)},
 	}
 	r.partitioner, _ = executor.(Partitioner)
+	if p, ok := executor.(Punctual); ok {
+		r.punctual = p.KeepsDeadlines()
+	}
 	if cfg.RefusalCache {
 		r.refusals = &refusalCache{clock: NewClock(cfg.Clock)}
 	}
@@ -122,15 +126,17 @@ func (r *Remote) send(ctx context.Context, claims []Claim, timeout time.Duration
 	for i := range claims {
 		call.Keys = append(call.Keys, claims[i].Profile.StoredKey(claims[i].Key))
 	}
-	if err := r.enqueue(call); err != nil {
+	l, hasTurn, err := r.enqueue(call, r.mayGoDirect(ctx, timeout))
+	if err != nil {
 		r.calls.Put(call)
 		return err
 	}
-	if err := call.await(ctx, timeout, r.timedOut); err != nil {
+	if hasTurn {
+		l.sendDirect(call)
+	} else if err := call.await(ctx, timeout, r.timedOut); err != nil {
 		return err
 	}
-	err := call.Err
-	if err == nil {
+	if err = call.Err; err == nil {
 		for i := range claims {
 			claims[i].Outcome = call.Claims[i].Outcome
 		}
@@ -160,28 +166,31 @@ func (c *Call) await(ctx context.Context, timeout time.Duration, timedOut error)
 	return err
 }
 
-func (r *Remote) enqueue(call *Call) error {
+func (r *Remote) enqueue(call *Call, direct bool) (l *lane, hasTurn bool, err error) {
 	var node string
 	if r.partitioner != nil {
 		node, call.Slot = r.partitioner.Partition(call.Keys[0])
 	}
 	r.mu.RLock()
-	l := r.lanes[node]
+	l = r.lanes[node]
 	if l != nil && !r.closed {
 		defer r.mu.RUnlock()
-		return l.push(call)
+		hasTurn, err = l.push(call, direct)
+		return l, hasTurn, err
 	}
 	r.mu.RUnlock()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
-		return ErrClosed
+		return nil, false, ErrClosed
 	}
 	if r.lanes[node] == nil {
 		r.lanes[node] = startLane(r, node)
 	}
-	return r.lanes[node].push(call)
+	l = r.lanes[node]
+	hasTurn, err = l.push(call, direct)
+	return l, hasTurn, err
 }
 
 // Close refuses new calls and waits for the queued ones.
