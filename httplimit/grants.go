@@ -1,0 +1,70 @@
+package httplimit
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// GrantHeader is the request header that carries a burst grant.
+const GrantHeader = "Sluice-Grant"
+
+const maxGrantsPerRequest = 4
+
+var errZeroGrants = errors.New("a Grants must come from NewGrants")
+
+// Grants issues burst grants: signed tokens that let one key spend extra tokens
+// on one rule until they expire. A grant pays if it covers a request's whole
+// cost, and otherwise the bucket does. Its balance lives in the rule's store, so
+// replicas together never pass it. It is ignored while that store is down.
+type Grants struct{ signer *engine.Signer }
+
+// NewGrants returns grants signed with a secret of 32 bytes or more. Every
+// middleware and gateway with the same secret honours them.
+func NewGrants(secret []byte) (*Grants, error) {
+	signer, err := engine.NewSigner(secret)
+	if err != nil {
+		return nil, fmt.Errorf("httplimit: %w", err)
+	}
+	return &Grants{signer}, nil
+}
+
+// Issue returns a grant for the client to send in [GrantHeader], and when it
+// expires: after ttl, at most 366 days. The key is spelled as operators see it,
+// such as "api_key:alice". Issue does no I/O.
+func (g *Grants) Issue(rule, key string, tokens int64, ttl time.Duration) (grant string, expires time.Time, err error) {
+	if g.signer == nil {
+		return "", time.Time{}, errZeroGrants
+	}
+	if rule == "" || key == "" {
+		return "", time.Time{}, errors.New("httplimit: a grant needs a rule and a key")
+	}
+	grant, expires, err = g.signer.Issue(rule, engine.CanonicalKey(key, engine.DefaultIPv6Prefix), tokens, ttl, time.Now())
+	if err != nil {
+		err = fmt.Errorf("httplimit: %w", err)
+	}
+	return grant, expires, err
+}
+
+// find returns the first of the request's grants that holds for a rule and key.
+func (g *Grants) find(r *http.Request, rule, key string) *engine.Grant {
+	if g == nil {
+		return nil
+	}
+	tried := 0
+	for _, line := range r.Header[GrantHeader] {
+		for text := range strings.SplitSeq(line, ",") {
+			if tried++; tried > maxGrantsPerRequest {
+				return nil
+			}
+			if grant := g.signer.Verify(strings.TrimSpace(text), rule, key, time.Now()); grant != nil {
+				return grant
+			}
+		}
+	}
+	return nil
+}

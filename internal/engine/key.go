@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+const (
+	// KeyJoiner stands between the parts of a combined key.
+	KeyJoiner = " + "
+	// DefaultIPv6Prefix is the size of network that one subscriber gets.
+	DefaultIPv6Prefix = 64
+
+	hashPrefix = "sha256-"
+)
+
+// KeyPart spells one source's value as operators see it. A value that could be
+// taken for several parts is quoted.
+func KeyPart(source, value string) string {
+	if strings.Contains(value, " +") || strings.HasPrefix(value, `"`) {
+		value = strconv.Quote(value)
+	}
+	return source + ":" + value
+}
+
+// HashedKeyPart spells a value that may be a secret.
+func HashedKeyPart(source, value string) string {
+	sum := sha256.Sum256([]byte(value))
+	return source + ":" + hashPrefix + hex.EncodeToString(sum[:])
+}
+
+// AddressKey spells a client's address or, for IPv6, its network.
+func AddressKey(addr netip.Addr, ipv6Prefix int) string {
+	text := append(make([]byte, 0, 48), "ip:"...)
+	if addr.Is4() {
+		return string(addr.AppendTo(text))
+	}
+	return string(netip.PrefixFrom(addr, ipv6Prefix).Masked().AppendTo(text))
+}
+
+// CanonicalKey returns the bucket key for one that a person typed: values that
+// a client writes are hashed, and an IPv6 address becomes its network. Text that
+// is no request's key comes back unchanged.
+func CanonicalKey(text string, ipv6Prefix int) string {
+	parts := SplitKey(text)
+	for i, part := range parts {
+		parts[i] = canonicalPart(part, ipv6Prefix)
+	}
+	return strings.Join(parts, KeyJoiner)
+}
+
+// SplitKey returns the parts of a combined key.
+func SplitKey(text string) (parts []string) {
+	for more := true; more; {
+		var part string
+		part, text, more = cutKeyPart(text)
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+func cutKeyPart(text string) (part, rest string, more bool) {
+	skip := 0
+	if source, value, _ := strings.Cut(text, ":"); strings.HasPrefix(value, `"`) && !strings.Contains(source, KeyJoiner) {
+		quoted, _ := strconv.QuotedPrefix(value)
+		skip = len(source) + 1 + len(quoted)
+	}
+	part, rest, more = strings.Cut(text[skip:], KeyJoiner)
+	return text[:skip] + part, rest, more
+}
+
+func canonicalPart(part string, ipv6Prefix int) string {
+	source, value, _ := strings.Cut(part, ":")
+	if unquoted, err := strconv.Unquote(value); err == nil && value[0] == '"' {
+		value = unquoted
+	}
+	switch {
+	case value == "":
+	case source == "header" || source == "query" || source == "cookie":
+		digits, hashed := strings.CutPrefix(strings.ToLower(value), hashPrefix)
+		if sum, err := hex.DecodeString(digits); hashed && err == nil && len(sum) == sha256.Size {
+			return source + ":" + hashPrefix + digits
+		}
+		return HashedKeyPart(source, value)
+	case source == "param":
+		return KeyPart(source, strings.ToLower(value))
+	case source == "ip":
+		if addr, err := netip.ParseAddr(value); err == nil {
+			return AddressKey(addr.Unmap().WithZone(""), ipv6Prefix)
+		}
+		if network, err := netip.ParsePrefix(value); err == nil && network.Addr().Is6() {
+			return AddressKey(network.Addr(), network.Bits())
+		}
+	}
+	return part
+}
