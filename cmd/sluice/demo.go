@@ -1,0 +1,19 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/demo"
+)
+
+func newDemo() *cobra.Command {
+	var options demo.Options
+	cmd := &cobra.Command{
+		Use: "demo", Short: "Run the gateway before a sample service, and print what to try", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), options, cmd.OutOrStdout()) },
+	}
+	cmd.Flags().StringVar(&options.Listen, "listen", "", "the gateway's `address` (default "+config.DefaultListen+", or a free port)")
+	cmd.Flags().StringVar(&options.Store, "store", "", "memory (the default), or a redis:// or postgres:// `URL`")
+	return cmd
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/check"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/gateway"
+)
+
+func newServe() *cobra.Command {
+	var path string
+	var flags config.Flags
+	var options config.Options
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run the gateway", Args: cobra.NoArgs,
+		Example: "  sluice serve --config sluice.yaml\n  sluice serve --upstream http://127.0.0.1:9000 --limit 100/min",
+	}
+	cmd.Flags().StringVarP(&path, "config", "c", "", "the configuration `file`")
+	cmd.Flags().StringVar(&options.Listen, "listen", "", "the `address` to listen on (default "+config.DefaultListen+")")
+	cmd.Flags().StringVar(&options.Store, "store", "", "memory (the default), or a redis:// or postgres:// `URL`")
+	cmd.Flags().StringArrayVar(&flags.Upstreams, "upstream", nil, "without a file: the `URL` to forward to; repeat it for several")
+	cmd.Flags().StringSliceVar(&flags.Limits, "limit", nil, "without a file: a `limit` such as 100/min; repeat it for several")
+	cmd.Flags().StringSliceVar(&flags.Keys, "key", nil, "without a file: the key's `source` (default ip); repeat it for fallbacks")
+
+	load := func() (*config.Config, error) {
+		switch {
+		case path != "" && len(flags.Upstreams)+len(flags.Limits)+len(flags.Keys) > 0:
+			return nil, errors.New("--upstream, --limit and --key are for running without --config; put routes and rules in the file")
+		case path != "":
+			return config.Load(path, options)
+		case len(flags.Upstreams) == 0 || len(flags.Limits) == 0:
+			return nil, errors.New("give --config FILE, or --upstream URL and --limit 100/min")
+		default:
+			return config.FromFlags(flags, options)
+		}
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := load()
+		if err != nil {
+			return err
+		}
+		logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		for _, warning := range check.Warnings(cfg) {
+			logger.Warn(warning.String())
+		}
+		listener, err := net.Listen("tcp", cfg.Listen)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		g, err := gateway.New(cfg, gateway.Options{Logger: logger})
+		if err != nil {
+			return err
+		}
+		return g.Serve(cmd.Context(), listener)
+	}
+	return cmd
+}

@@ -1,0 +1,35 @@
+# The Bookshelf's edge: who may call, and how often.
+name: edge
+
+identity:
+  api_keys:
+    clients: # A real file holds key_sha256, from `sluice key new`.
+      - {id: alice, key: alice-demo-key, plan: free}
+      - {id: bob, key: bob-demo-key, plan: pro}
+
+rules:
+  per-client:
+    key: [api_key, ip] # An invented key is no identity, so it counts by address.
+    limit: 20/min
+    plans:
+      anonymous: 3/min
+      free: 20/min
+      pro: [600/min, 50/s]
+  failed-logins:
+    key: ip
+    limit: {capacity: 5, period: 15m, refill: interval}
+    refund_on: [2xx]
+  everyone:
+    key: global
+    limit: 1000/s
+
+default_rules: [everyone]
+
+routes:
+  - name: login
+    match: POST /login
+    upstream: &shelf ${env:BOOKSHELF_URL:-http://127.0.0.1:9000}
+    rules: [failed-logins]
+  - {name: search, match: GET /search, upstream: *shelf, rules: [per-client]}
+  - {name: isbn, match: "GET /isbn/{isbn}", upstream: *shelf, rules: [per-client]}
+  - {name: books, match: /, upstream: *shelf, rules: [per-client]}

@@ -1,0 +1,162 @@
+// Package config reads the gateway's YAML file, strictly: it lists every fault
+// with its file, line and cause, and returns nothing from a file that has one.
+package config
+
+import (
+	"bytes"
+	"crypto/tls"
+	"os"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/sluice/sluice/httplimit"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/identity"
+	"github.com/sluice/sluice/internal/span"
+	"github.com/sluice/sluice/internal/stores"
+)
+
+// DefaultListen is the public listener's default address.
+const DefaultListen = "127.0.0.1:8080"
+
+const maxPEMBytes = 1 << 20
+
+// Config is a valid configuration, with its defaults filled in.
+type Config struct {
+	// Files are the configuration's own file, if it has one, and those that it names.
+	Files []string
+
+	Name          string
+	Listen        string
+	Certificate   *tls.Certificate
+	IdleTimeout   time.Duration
+	ShutdownDelay time.Duration
+	DrainTimeout  time.Duration
+	Proxies       httplimit.Proxies
+
+	Store    stores.Config
+	Identity identity.Config
+	Grants   *httplimit.Grants
+	Rules    []*Rule
+	Routes   []*Route
+}
+
+// Options adjust how a configuration is read.
+type Options struct {
+	// Listen and Store are flags, which override the file's listen and store.url.
+	Listen, Store string
+	// NoEnv skips the values whose variables are unset, for checking a file where
+	// its secrets are absent. The result may then be incomplete.
+	NoEnv bool
+	// LookupEnv defaults to os.LookupEnv.
+	LookupEnv func(string) (string, bool)
+}
+
+// decoder is the state of one reading.
+type decoder struct {
+	options Options
+	config  *Config
+	errors  Errors
+	// flags names the flag behind each value that is not from a file.
+	flags map[*yaml.Node]string
+	// keep is the store's, which is the default of every rule.
+	keep time.Duration
+}
+
+func newDecoder(options Options) *decoder {
+	if options.LookupEnv == nil {
+		options.LookupEnv = os.LookupEnv
+	}
+	return &decoder{options: options, flags: map[*yaml.Node]string{}, config: &Config{
+		Name: "sluice", Listen: DefaultListen, IdleTimeout: 120 * time.Second, DrainTimeout: 30 * time.Second,
+		Proxies: httplimit.Proxies{Header: "X-Forwarded-For", IPv6Prefix: engine.DefaultIPv6Prefix},
+	}}
+}
+
+func (d *decoder) fail(at Position, cause string) { d.errors = append(d.errors, Error{at, cause}) }
+
+// Load reads a file. Its error is an Errors.
+func Load(path string, options Options) (*Config, error) {
+	data, err := readFile(path, maxFileBytes)
+	if err != nil {
+		return nil, Errors{{Position{File: path}, err.Error()}}
+	}
+	cfg, err := Parse(path, data, options)
+	if err == nil {
+		cfg.Files = append([]string{path}, cfg.Files...)
+	}
+	return cfg, err
+}
+
+// Parse reads a file's contents. Its error is an Errors.
+func Parse(path string, data []byte, options Options) (*Config, error) {
+	d := newDecoder(options)
+	root, ok := d.document(path, data)
+	if !ok {
+		return nil, d.errors
+	}
+	return d.decode(root)
+}
+
+func (d *decoder) decode(root node) (*Config, error) {
+	cfg := d.config
+	found := root.decode(fields{
+		"name":             set(&cfg.Name, oneLine),
+		"listen":           set(&cfg.Listen, hostPort),
+		"tls":              d.decodeTLS,
+		"idle_timeout":     set(&cfg.IdleTimeout, duration(time.Millisecond, span.Day)),
+		"shutdown_delay":   set(&cfg.ShutdownDelay, duration(0, span.Day)),
+		"drain_timeout":    set(&cfg.DrainTimeout, duration(0, span.Day)),
+		"trusted_proxies":  list(&cfg.Proxies.Trusted, network),
+		"client_ip_header": set(&cfg.Proxies.Header, headerName),
+		"ipv6_prefix":      set(&cfg.Proxies.IPv6Prefix, integer(1, 128)),
+		"identity":         d.decodeIdentity,
+		"grants":           d.decodeGrants,
+		// These depend on the above and on each other, whatever the file's order.
+		"store": nil, "rules": nil, "default_rules": nil, "routes": nil,
+	}, "routes")
+	optional := func(name string) node {
+		if n, ok := found[name]; ok {
+			return n
+		}
+		return root.child(&yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag}, name)
+	}
+
+	if d.options.Listen != "" {
+		set(&cfg.Listen, hostPort)(root.child(d.flag("--listen", d.options.Listen), ""))
+	}
+	d.decodeStore(optional("store"))
+	d.decodeRules(optional("rules"))
+	defaults := d.decodeUses(optional("default_rules"))
+	if routes, ok := found["routes"]; ok {
+		d.decodeRoutes(routes, defaults)
+	}
+	if len(d.errors) > 0 {
+		return nil, d.errors.sorted()
+	}
+	return cfg, nil
+}
+
+func (d *decoder) decodeTLS(n node) {
+	var cert, key namedFile
+	n.decode(fields{"cert": set(&cert, file(maxPEMBytes)), "key": set(&key, file(maxPEMBytes))}, "cert", "key")
+	if cert.path != "" && key.path != "" {
+		if pair, err := tls.X509KeyPair(cert.pem(), key.pem()); n.check(err) {
+			d.config.Certificate = &pair
+		}
+	}
+}
+
+// pem returns the file without a byte order mark, which would hide its first block.
+func (f namedFile) pem() []byte { return bytes.TrimPrefix(f.data, []byte("\uFEFF")) }
+
+func (d *decoder) decodeGrants(n node) {
+	n.decode(fields{"secret": func(n node) {
+		if secret, ok := text(n); ok {
+			var err error
+			d.config.Grants, err = httplimit.NewGrants([]byte(secret))
+			n.check(err)
+		}
+	}}, "secret")
+}

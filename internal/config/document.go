@@ -1,0 +1,97 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxFileBytes = 16 << 20
+	maxDepth     = 32
+	// Aliases may add this much to a document's weight, which is about its number of values.
+	maxAliasWeight = 200_000
+)
+
+var yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+
+// readFile reads at most limit bytes. Its error leaves out the path.
+func readFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	var data []byte
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, limit+1))
+	}
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, pathError.Err
+	}
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("the file is over %d MiB", limit>>20)
+	}
+	return data, err
+}
+
+// document parses a YAML file, and reports false after listing its fault.
+func (d *decoder) document(file string, data []byte) (node, bool) {
+	var root *yaml.Node
+	for stream := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var next yaml.Node
+		if err := stream.Decode(&next); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			d.failSyntax(file, err)
+			return node{}, false
+		}
+		if content := next.Content[0]; content.Tag != nullTag && root != nil {
+			d.fail(Position{file, content.Line}, "a second YAML document starts here; a file holds only one")
+			return node{}, false
+		} else if content.Tag != nullTag {
+			root = content
+		}
+	}
+	if root == nil {
+		root = &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag, Line: 1}
+	}
+	budget := maxAliasWeight
+	if culprit := overweight(root, 0, false, &budget); culprit != nil {
+		d.fail(Position{file, culprit.Line}, "values nest too deeply here, or aliases repeat too much")
+		return node{}, false
+	}
+	return node{decoder: d, yaml: root, at: Position{file, root.Line}}, true
+}
+
+func (d *decoder) failSyntax(file string, err error) {
+	at, cause := Position{file, 1}, err.Error()
+	if parts := yamlErrorLine.FindStringSubmatch(cause); parts != nil {
+		line, _ := strconv.Atoi(parts[1])
+		at.Line, cause = max(1, line), parts[2]
+	}
+	d.fail(at, "not valid YAML: "+cause+` (indent with spaces, save as UTF-8, and quote values that have {, *, # or ": ")`)
+}
+
+// overweight returns a node at which the document passes its bounds, or nil.
+func overweight(n *yaml.Node, depth int, aliased bool, budget *int) *yaml.Node {
+	if aliased {
+		*budget -= 1 + len(n.Value)/64
+	}
+	if depth > maxDepth || *budget < 0 {
+		return n
+	}
+	if n.Kind == yaml.AliasNode && overweight(n.Alias, depth+1, true, budget) != nil {
+		return n
+	}
+	for _, child := range n.Content {
+		if culprit := overweight(child, depth+1, aliased, budget); culprit != nil {
+			return culprit
+		}
+	}
+	return nil
+}

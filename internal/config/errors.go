@@ -1,0 +1,87 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const maxErrorsShown = 100
+
+// Position is a place in a file or, with no Line, a whole file or a flag.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Error is one fault in a configuration.
+type Error struct {
+	Position
+	Cause string
+}
+
+// Errors is every fault in a configuration, one a line.
+type Errors []Error
+
+func (errs Errors) Error() string {
+	var lines []string
+	for _, e := range errs[:min(len(errs), maxErrorsShown)] {
+		lines = append(lines, e.Position.String()+": "+e.Cause)
+	}
+	if len(errs) > maxErrorsShown {
+		lines = append(lines, fmt.Sprintf("and %d more", len(errs)-maxErrorsShown))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func (errs Errors) sorted() Errors {
+	slices.SortStableFunc(errs, func(a, b Error) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	return slices.Compact(errs)
+}
+
+// Suggest returns advice on a wrong name: the nearest valid one, or else a list of them.
+func Suggest(wrong string, valid []string) string {
+	const longestWord, longestList = 64, 30
+	valid = slices.Sorted(slices.Values(valid))
+	wrong = strings.ToLower(wrong[:min(len(wrong), longestWord)])
+	nearest, least := "", max(2, len(wrong)/3)+1
+	for _, name := range valid {
+		if d := editDistance(wrong, strings.ToLower(name[:min(len(name), longestWord)])); d < least {
+			nearest, least = name, d
+		}
+	}
+	switch {
+	case nearest != "":
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	case len(valid) == 0 || len(valid) > longestList:
+		return ""
+	default:
+		return "; want one of " + strings.Join(valid, ", ")
+	}
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

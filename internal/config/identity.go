@@ -1,0 +1,116 @@
+package config
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/url"
+
+	"github.com/sluice/sluice/internal/identity"
+)
+
+const maxClients = 100_000
+
+func (d *decoder) decodeIdentity(n node) {
+	n.decode(fields{"api_keys": d.decodeAPIKeys, "jwt": d.decodeJWT})
+}
+
+func (d *decoder) decodeAPIKeys(n node) {
+	keys := &identity.APIKeys{Header: "X-API-Key", Clients: map[[sha256.Size]byte]identity.Client{}}
+	d.config.Identity.APIKeys = keys
+	addClients := func(n node) { decodeClients(n, keys) }
+	found := n.decode(fields{
+		"header":  set(&keys.Header, headerName),
+		"clients": addClients,
+		"file": func(n node) {
+			f, ok := file(maxFileBytes)(n)
+			if !ok {
+				return
+			}
+			if root, ok := d.document(f.path, f.data); ok && root.isMapping() {
+				root.decode(fields{"clients": addClients}, "clients")
+			} else if ok {
+				addClients(root)
+			}
+		},
+	})
+	if found["clients"].yaml == nil && found["file"].yaml == nil {
+		n.failf("needs clients, or a file of them")
+	}
+}
+
+// decodeClients adds a list of clients. Several may have one id, to rotate a key.
+func decodeClients(n node, keys *identity.APIKeys) {
+	items := n.items()
+	if len(keys.Clients)+len(items) > maxClients {
+		n.failf("there can be at most 100,000 clients")
+		return
+	}
+	var client identity.Client
+	var hash *[sha256.Size]byte
+	known := fields{
+		"id": set(&client.ID, oneLine), "plan": set(&client.Plan, oneLine), "tenant": set(&client.Tenant, oneLine),
+		"key": func(n node) {
+			if key, ok := text(n); ok {
+				hash = new(sha256.Sum256([]byte(key)))
+			}
+		},
+		"key_sha256": set(&hash, keyHash),
+	}
+	for _, item := range items {
+		client, hash = identity.Client{}, nil
+		item.exactlyOne(item.decode(known, "id"), "key", "key_sha256")
+		if hash == nil {
+			continue
+		}
+		if holder, taken := keys.Clients[*hash]; taken {
+			item.failf("%q has the same key as %q", client.ID, holder.ID)
+		}
+		keys.Clients[*hash] = client
+	}
+}
+
+// keyHash does not quote a wrong value, which is likely the key itself.
+func keyHash(n node) (*[sha256.Size]byte, bool) {
+	digits, ok := text(n)
+	if !ok {
+		return nil, false
+	}
+	sum, err := hex.DecodeString(digits)
+	if err != nil || len(sum) != sha256.Size {
+		n.failf("want the key's SHA-256 in 64 hex digits, as sluice key new prints it")
+		return nil, false
+	}
+	return (*[sha256.Size]byte)(sum), true
+}
+
+func (d *decoder) decodeJWT(n node) {
+	cfg := &identity.JWT{UserClaim: "sub", TenantClaim: "tenant", PlanClaim: "plan"}
+	d.config.Identity.JWT = cfg
+	found := n.decode(fields{
+		"jwks_url": func(n node) {
+			written, ok := text(n)
+			if u, err := url.Parse(written); ok && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
+				n.failf("want an https:// or http:// URL")
+			}
+			cfg.JWKSURL = written
+		},
+		"jwks_file": func(n node) {
+			if f, ok := file(identity.MaxJWKSBytes)(n); ok {
+				var err error
+				cfg.Keys, err = identity.ParseKeySet(f.data)
+				n.check(err)
+			}
+		},
+		"secret": func(n node) {
+			if secret, ok := text(n); ok {
+				cfg.Secret = []byte(secret)
+			}
+		},
+		"issuer":   set(&cfg.Issuer, text),
+		"audience": list(&cfg.Audiences, text),
+		"claims": func(n node) {
+			n.decode(fields{"user": set(&cfg.UserClaim, text), "tenant": set(&cfg.TenantClaim, text), "plan": set(&cfg.PlanClaim, text)})
+		},
+	})
+	n.exactlyOne(found, "jwks_url", "jwks_file", "secret")
+}

@@ -1,0 +1,107 @@
+package config
+
+import (
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+var (
+	tokenCount = integer[int64](1, meter.MaxTokens)
+
+	instant = parsed("a time with its zone, such as 2026-01-01T00:00:00Z, or a UTC date", func(written string) (time.Time, bool) {
+		for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
+			if t, err := time.Parse(layout, strings.ToUpper(written)); err == nil {
+				return t, true
+			}
+		}
+		return time.Time{}, false
+	})
+)
+
+// policy reads a limit in short or long form, a list of them, or "unlimited".
+func policy(n node) (sluice.Policy, bool) {
+	items := n.someItems()
+	limits, complete := make([]sluice.Limit, 0, len(items)), len(items) > 0
+	for _, item := range items {
+		one, ok := oneLimit(item)
+		if ok && len(one.Limits()) == 0 {
+			if len(items) == 1 {
+				return one, true
+			}
+			item.failf("unlimited cannot be listed with other limits")
+			ok = false
+		}
+		limits, complete = append(limits, one.Limits()...), complete && ok
+	}
+	if !complete {
+		return sluice.Policy{}, false
+	}
+	all, err := sluice.NewPolicy(limits...)
+	return all, n.check(err)
+}
+
+func oneLimit(n node) (sluice.Policy, bool) {
+	if n.isMapping() {
+		return longForm(n)
+	}
+	written, ok := text(n)
+	if !ok {
+		return sluice.Policy{}, false
+	}
+	p, err := sluice.ParsePolicy(written)
+	return p, n.check(err)
+}
+
+func longForm(n node) (sluice.Policy, bool) {
+	var l sluice.Limit
+	faults := len(n.decoder.errors)
+	found := n.decode(fields{
+		"name":     set(&l.Name, text),
+		"capacity": set(&l.Capacity, tokenCount),
+		"tokens":   set(&l.Tokens, tokenCount),
+		"period":   set(&l.Period, period),
+		"refill": set(&l.Refill, choice(map[string]sluice.Refill{
+			"greedy": sluice.Greedy, "interval": sluice.Interval, "aligned": sluice.Aligned,
+		})),
+		"first_refill": set(&l.FirstRefill, instant),
+		"prorate":      set(&l.Prorate, boolean),
+		"initial": func(n node) {
+			if initial, ok := integer[int64](0, meter.MaxTokens)(n); ok {
+				l.Initial = &initial
+			}
+		},
+	}, "capacity", "period")
+	if len(n.decoder.errors) > faults || l.Capacity == 0 || l.Period == 0 {
+		return sluice.Policy{}, false
+	}
+	p, err := sluice.NewPolicy(l)
+	if err != nil {
+		// The library's message starts with the field at fault.
+		if field, ok := found[strings.Fields(err.Error())[1]]; ok {
+			n = field
+		}
+	}
+	return p, n.check(err)
+}
+
+// period reads the period of a long form in any spelling that the short form has.
+func period(n node) (time.Duration, bool) {
+	written, ok := text(n)
+	if !ok {
+		return 0, false
+	}
+	p, err := sluice.ParsePolicy("1/" + written)
+	if err != nil {
+		_, cause, _ := strings.Cut(err.Error(), `": `)
+		n.failf("%s", cause)
+		return 0, false
+	}
+	if p.Limits()[0].Refill != sluice.Greedy {
+		n.failf("want only a duration; the style goes in refill")
+		return 0, false
+	}
+	return p.Limits()[0].Period, true
+}

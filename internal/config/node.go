@@ -1,0 +1,188 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const nullTag = "!!null"
+
+// node is a value being decoded. Its methods list faults and go on, so that one
+// pass finds them all.
+type node struct {
+	decoder *decoder
+	yaml    *yaml.Node
+	at      Position
+	// path leads to the value, such as rules.logins.limit.
+	path string
+}
+
+// failf lists a fault of n.
+func (n node) failf(format string, args ...any) {
+	cause := n.decoder.concealEnv(n.yaml, fmt.Sprintf(format, args...))
+	if n.path != "" && n.at.Line > 0 {
+		cause = n.path + ": " + cause
+	}
+	n.decoder.fail(n.at, cause)
+}
+
+// check lists err, if there is one, and reports whether there was none.
+func (n node) check(err error) bool {
+	if err != nil {
+		n.failf("%s", strings.TrimPrefix(strings.TrimPrefix(err.Error(), "sluice: "), "httplimit: "))
+	}
+	return err == nil
+}
+
+func (n node) child(value *yaml.Node, path string) node {
+	at := Position{n.at.File, value.Line}
+	if flag := n.decoder.flags[value]; flag != "" {
+		at = Position{File: flag}
+	}
+	for value.Kind == yaml.AliasNode {
+		value = value.Alias
+	}
+	return node{decoder: n.decoder, yaml: value, at: at, path: path}
+}
+
+func (n node) isMapping() bool { return n.yaml.Kind == yaml.MappingNode }
+func (n node) isList() bool    { return n.yaml.Kind == yaml.SequenceNode }
+func (n node) isNull() bool    { return n.yaml.Tag == nullTag }
+
+// items returns the values of a list. One value stands for a list of one.
+func (n node) items() []node {
+	if n.isNull() {
+		return nil
+	}
+	if !n.isList() {
+		return []node{n}
+	}
+	items := make([]node, len(n.yaml.Content))
+	for i, item := range n.yaml.Content {
+		items[i] = n.child(item, n.path+"["+strconv.Itoa(i)+"]")
+	}
+	return items
+}
+
+// someItems is items for a list that cannot be empty.
+func (n node) someItems() []node {
+	items := n.items()
+	if len(items) == 0 {
+		n.failf("needs a value")
+	}
+	return items
+}
+
+// entry is a pair of a mapping.
+type entry struct {
+	name       string
+	key, value node
+}
+
+// entries returns a mapping's pairs, its own before those merged in with <<.
+// Names that fold alike are the same name; with no fold, none are.
+func (n node) entries(fold func(string) string) (entries []entry) {
+	if !n.isMapping() {
+		if !n.isNull() {
+			n.failf("want keys with values, such as {name: value}")
+		}
+		return nil
+	}
+	var merged []entry
+	lines := make(map[string]int, len(n.yaml.Content)/2)
+	claim := func(e entry) (earlierLine int, repeated bool) {
+		if fold != nil {
+			if earlierLine, repeated = lines[fold(e.name)]; repeated {
+				return earlierLine, true
+			}
+			lines[fold(e.name)] = e.key.at.Line
+		}
+		entries = append(entries, e)
+		return 0, false
+	}
+	for pair := range slices.Chunk(n.yaml.Content, 2) {
+		key := n.child(pair[0], n.path)
+		name := key.yaml.Value
+		switch {
+		case key.yaml.Tag == "!!merge":
+			for _, source := range n.child(pair[1], n.path).items() {
+				source.path = n.path
+				merged = append(merged, source.entries(fold)...)
+			}
+		case key.yaml.Kind != yaml.ScalarNode:
+			key.failf("a key must be text; quote values that have {")
+		default:
+			if line, repeated := claim(entry{name, key, n.child(pair[1], n.pathTo(name))}); repeated {
+				key.failf("%.80q is already set on line %d", name, line)
+			}
+		}
+	}
+	for _, e := range merged {
+		claim(e)
+	}
+	return entries
+}
+
+func (n node) pathTo(name string) string {
+	if n.path == "" {
+		return name
+	}
+	return fmt.Sprintf("%s.%.80s", n.path, strings.Trim(strconv.Quote(name), `"`))
+}
+
+// fields maps the keys that a mapping may have to their decoders. A nil decoder
+// leaves the value to the caller.
+type fields map[string]func(node)
+
+// decode runs the decoder of each key, in any letter case, and returns the values found.
+func (n node) decode(known fields, required ...string) map[string]node {
+	found := map[string]node{}
+	var hints string
+	for _, e := range n.entries(strings.ToLower) {
+		name := strings.ToLower(e.name)
+		decode, valid := known[name]
+		if !valid {
+			hint := Suggest(name, slices.Collect(maps.Keys(known)))
+			hints += hint //nolint:modernize // there is seldom more than one
+			e.key.failf("unknown key %.40q%s", e.name, hint)
+			continue
+		}
+		if found[name] = e.value; decode != nil {
+			decode(e.value)
+		}
+	}
+	for _, name := range required {
+		// A misspelt key is one fault, not two.
+		if _, set := found[name]; !set && (n.isMapping() || n.isNull()) && !strings.Contains(hints, `"`+name+`"?`) {
+			n.failf("%q is required", name)
+		}
+	}
+	return found
+}
+
+// exactlyOne lists a fault unless one of the keys was found.
+func (n node) exactlyOne(found map[string]node, names ...string) {
+	count := 0
+	for _, name := range names {
+		if _, set := found[name]; set {
+			count++
+		}
+	}
+	if count != 1 && (n.isMapping() || n.isNull()) {
+		n.failf("needs exactly one of %s", strings.Join(names, ", "))
+	}
+}
+
+// secretEntries is entries for names that no message may show. The caller checks for repeats.
+func (n node) secretEntries() []entry {
+	entries := n.entries(nil)
+	for i := range entries {
+		entries[i].value.path = n.path
+	}
+	return entries
+}

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"crypto/x509"
+	"time"
+
+	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/stores"
+	"github.com/sluice/sluice/pgstore"
+)
+
+var keepDuration = duration(time.Millisecond, meter.MaxWait*time.Microsecond)
+
+// keysOfStore lists the keys that only one kind of store has.
+var keysOfStore = map[stores.Kind][]string{
+	stores.Redis:    {"prefix", "topology", "addrs", "master_name", "sentinel_password", "ca_file"},
+	stores.Postgres: {"locking", "table", "async_commit"},
+}
+
+func (d *decoder) decodeStore(n node) {
+	s := &d.config.Store
+	found := map[string]node{"url": n}
+	if n.isMapping() || n.isNull() {
+		found = n.decode(d.storeFields())
+	}
+	if d.options.Store != "" {
+		found["url"] = n.child(d.flag("--store", d.options.Store), "")
+	}
+	urlNode, hasURL := found["url"]
+	if hasURL {
+		var known bool
+		if s.URL, known = text(urlNode); !known {
+			s.URL = stores.UnknownURL
+			return
+		}
+	}
+	kind, err := s.Kind()
+	if err != nil {
+		urlNode.check(err)
+		return
+	}
+	for owner, names := range keysOfStore {
+		for _, name := range names {
+			if misplaced, set := found[name]; set && owner != kind {
+				misplaced.failf("applies only to %s, and the store is %s", owner, kind)
+			}
+		}
+	}
+	if hasURL {
+		urlNode.check(s.Check())
+	}
+}
+
+func (d *decoder) storeFields() fields {
+	s := &d.config.Store
+	return fields{
+		"url":      nil,
+		"timeout":  set(&s.Timeout, duration(time.Millisecond, time.Minute)),
+		"keep":     set(&d.keep, keepDuration),
+		"replicas": set(&s.Replicas, integer(1, 1_000_000)),
+		"max_keys": set(&s.MaxKeys, integer(1, 1_000_000_000)),
+		"clock":    set(&s.LocalClock, choice(map[string]bool{"server": false, "local": true})),
+		"refusal_cache": func(n node) {
+			on, ok := boolean(n)
+			s.DisableRefusalCache = ok && !on
+		},
+
+		"prefix": set(&s.Prefix, oneLine),
+		"topology": set(&s.Topology, choice(map[string]stores.Topology{
+			"standalone": stores.Standalone, "cluster": stores.Cluster, "sentinel": stores.Sentinel,
+		})),
+		"addrs":             list(&s.Addrs, hostPort),
+		"master_name":       set(&s.MasterName, oneLine),
+		"sentinel_password": set(&s.SentinelPassword, text),
+		"ca_file": func(n node) {
+			if f, ok := file(maxPEMBytes)(n); ok && x509.NewCertPool().AppendCertsFromPEM(f.pem()) {
+				s.CA = string(f.pem())
+			} else if ok {
+				n.failf("%s has no PEM certificate", f.path)
+			}
+		},
+
+		"locking":      set(&s.Locking, choice(map[string]pgstore.Locking{"row": pgstore.Row, "advisory": pgstore.Advisory})),
+		"async_commit": set(&s.AsyncCommit, boolean),
+		"table": func(n node) {
+			if table, ok := text(n); ok {
+				_, err := pgstore.Schema(table)
+				s.Table = table
+				n.check(err)
+			}
+		},
+	}
+}

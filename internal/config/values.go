@@ -1,0 +1,162 @@
+package config
+
+import (
+	"maps"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/sluice/sluice/internal/span"
+	"github.com/sluice/sluice/internal/web"
+)
+
+// A reader decodes one kind of value. It reports false after listing a fault,
+// and for a variable that Options.NoEnv leaves unknown.
+type reader[T any] func(node) (T, bool)
+
+// set returns a field's decoder.
+func set[T any](target *T, read reader[T]) func(node) {
+	return func(n node) {
+		if value, ok := read(n); ok {
+			*target = value
+		}
+	}
+}
+
+// list returns the decoder of a field that has any number of values.
+func list[T any](target *[]T, read reader[T]) func(node) {
+	return func(n node) {
+		for _, item := range n.items() {
+			if value, ok := read(item); ok {
+				*target = append(*target, value)
+			}
+		}
+	}
+}
+
+// verbatim is text that may be empty, with its spaces.
+func verbatim(n node) (string, bool) {
+	if n.isNull() {
+		n.failf("needs a value")
+		return "", false
+	}
+	if n.yaml.Kind != yaml.ScalarNode {
+		n.failf("want one value, not a list or keys; quote text that has { or [")
+		return "", false
+	}
+	return n.expand()
+}
+
+func text(n node) (string, bool) {
+	value, ok := verbatim(n)
+	if value = strings.TrimSpace(value); ok && value == "" {
+		n.failf("cannot be empty")
+		return "", false
+	}
+	return value, ok
+}
+
+// parsed returns a reader of text that parse accepts, and whose fault is described by want.
+func parsed[T any](want string, parse func(string) (T, bool)) reader[T] {
+	return func(n node) (value T, ok bool) {
+		written, ok := text(n)
+		if !ok {
+			return value, false
+		}
+		if value, ok = parse(written); !ok {
+			n.failf("want %s, not %.40q", want, written)
+		}
+		return value, ok
+	}
+}
+
+func integer[T int | int64 | uint32](least, most T) reader[T] {
+	want := "a whole number from " + strconv.FormatInt(int64(least), 10) + " to " + strconv.FormatInt(int64(most), 10)
+	return parsed(strings.Replace(want, "1000000000000000", "10^15", 1), func(written string) (T, bool) {
+		value, err := strconv.ParseInt(strings.ReplaceAll(written, "_", ""), 10, 64)
+		return T(value), err == nil && value >= int64(least) && value <= int64(most)
+	})
+}
+
+func duration(least, most time.Duration) reader[time.Duration] {
+	want := "a duration from " + span.Format(least) + " to " + span.Format(most) + ", with its unit (ms, s, m, h or d)"
+	return parsed(want, func(written string) (time.Duration, bool) {
+		value, err := span.Parse(written)
+		return value, err == nil && value >= least && value <= most
+	})
+}
+
+var boolean = parsed("true or false", func(written string) (bool, bool) {
+	i := slices.Index([]string{"false", "true", "no", "yes", "off", "on"}, strings.ToLower(written))
+	return i%2 == 1, i >= 0
+})
+
+// choice reads a name from a fixed set, in any letter case.
+func choice[T any](options map[string]T) reader[T] {
+	return func(n node) (value T, ok bool) {
+		written, ok := text(n)
+		if !ok {
+			return value, false
+		}
+		if value, ok = options[strings.ToLower(written)]; !ok {
+			n.failf("unknown value %.40q%s", written, Suggest(written, slices.Collect(maps.Keys(options))))
+		}
+		return value, ok
+	}
+}
+
+var (
+	headerName  = parsed("a header name", func(written string) (string, bool) { return written, web.IsToken(written) })
+	oneLine     = parsed("one line of text", func(written string) (string, bool) { return written, web.IsHeaderValue(written) })
+	errorStatus = integer(400, 599)
+)
+
+var network = parsed("an address, or a network such as 10.0.0.0/8", func(written string) (netip.Prefix, bool) {
+	prefix, err := netip.ParsePrefix(written)
+	if addr, addrErr := netip.ParseAddr(written); addrErr == nil {
+		prefix, err = netip.PrefixFrom(addr, addr.BitLen()), nil
+	}
+	// Clients' addresses are unmapped, so networks must be too.
+	const mappedBits = 96
+	if prefix.Addr().Is4In6() && prefix.Bits() >= mappedBits {
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
+	}
+	return prefix.Masked(), err == nil
+})
+
+var hostPort = parsed("a host and port, such as 127.0.0.1:8080 or :8080", func(written string) (string, bool) {
+	host, port, splitErr := net.SplitHostPort(written)
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	return written, splitErr == nil && portErr == nil && !strings.ContainsAny(host, "/@ ")
+})
+
+// namedFile is a file that the configuration names.
+type namedFile struct {
+	path string
+	data []byte
+}
+
+// file reads the file that a value names, relative to the file that it is in.
+func file(limit int64) reader[namedFile] {
+	return func(n node) (namedFile, bool) {
+		path, ok := text(n)
+		if !ok {
+			return namedFile{}, false
+		}
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(n.at.File), path)
+		}
+		n.decoder.config.Files = append(n.decoder.config.Files, path)
+		data, err := readFile(path, limit)
+		if err != nil {
+			n.failf("cannot read %s: %v", path, err)
+		}
+		return namedFile{path, data}, err == nil
+	}
+}

@@ -1,0 +1,116 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/router"
+	"github.com/sluice/sluice/internal/web"
+)
+
+const maxHeaderBytes = 64 << 10
+
+// spellings are the limit headers as their specifications write them. Case means
+// nothing in HTTP, but people grep for these.
+var spellings = func() (pairs [][2]string) {
+	for _, name := range []string{
+		"X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset", "RateLimit", "RateLimit-Policy",
+		"X-RateLimit-Replenish-Rate", "X-RateLimit-Burst-Capacity", "X-RateLimit-Requested-Tokens",
+	} {
+		pairs = append(pairs, [2]string{http.CanonicalHeaderKey(name), name})
+	}
+	return pairs
+}()
+
+// exchange is one request's way through the gateway.
+type exchange struct {
+	web.Writer
+	route *router.Route
+	// path is the upstream's, after rewrites.
+	path string
+	// upload is an HTTP/1 request's body, once it is being forwarded.
+	upload *watchedBody
+	// connected is set once the upstream may have seen the request.
+	connected atomic.Bool
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(ctx context.Context) *exchange {
+	e, _ := ctx.Value(exchangeKey{}).(*exchange)
+	return e
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	gen, e := g.current.Load(), &exchange{}
+	e.Writer = web.Writer{ResponseWriter: w, Finisher: e}
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+	if headerBytes(r) > maxHeaderBytes {
+		web.Error(&e.Writer, http.StatusRequestHeaderFieldsTooLarge, "the headers are over 64 KiB")
+		return
+	}
+	route, path, err := gen.router.Match(r)
+	if e.route = route; err == nil {
+		e.path, err = route.Rewriter.Apply(path)
+	}
+	switch {
+	case errors.Is(err, router.ErrNoRoute):
+		web.Error(&e.Writer, http.StatusNotFound, err.Error())
+	case err != nil:
+		web.Error(&e.Writer, http.StatusBadRequest, err.Error())
+	default:
+		gen.handlers[route.Index].ServeHTTP(&e.Writer, r)
+	}
+}
+
+// headerBytes measures what net/http limits only to within 4 KiB.
+func headerBytes(r *http.Request) int {
+	size := len(r.RequestURI) + len(r.Host)
+	for name, values := range r.Header {
+		for _, value := range values {
+			size += len(name) + len(": \r\n") + len(value)
+		}
+	}
+	return size
+}
+
+// Finish implements web.Finisher, for every response.
+func (e *exchange) Finish(status int, header http.Header) {
+	if e.route != nil {
+		for name, values := range e.route.ResponseHeaders {
+			if header[name] = values; values[0] == "" {
+				delete(header, name)
+			}
+		}
+	}
+	for _, pair := range spellings {
+		if values, set := header[pair[0]]; set {
+			delete(header, pair[0])
+			header[pair[1]] = values
+		}
+	}
+	if _, set := header["Content-Type"]; !set {
+		// Otherwise net/http would guess one, and could turn an upload into a page.
+		header["Content-Type"] = nil
+	}
+	// In full duplex, net/http cannot reuse a connection whose body the handler left unread.
+	if e.upload != nil && !e.upload.ended.Load() && status != http.StatusSwitchingProtocols {
+		header.Set("Connection", "close")
+	}
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	ended atomic.Bool
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err == io.EOF {
+		b.ended.Store(true)
+	}
+	return n, err
+}

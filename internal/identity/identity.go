@@ -1,0 +1,134 @@
+// Package identity tells who is calling the gateway, from an issued API key or a
+// bearer JWT. A credential that does not hold is no identity.
+package identity
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/sluice/sluice/httplimit"
+)
+
+// Failure is the reason that a credential gave no identity. It is one of a fixed set.
+type Failure string
+
+// The failures.
+const (
+	UnknownAPIKey Failure = "unknown_api_key"
+	Malformed     Failure = "jwt_malformed"
+	UnknownKey    Failure = "jwt_unknown_key"
+	BadSignature  Failure = "jwt_signature"
+	Expired       Failure = "jwt_expired"
+	BadClaims     Failure = "jwt_claims"
+)
+
+// Config lists the kinds of credential that are accepted. Either may be nil.
+type Config struct {
+	APIKeys *APIKeys
+	JWT     *JWT
+}
+
+// APIKeys are the issued keys, by their SHA-256.
+type APIKeys struct {
+	Header  string
+	Clients map[[sha256.Size]byte]Client
+}
+
+// Client is the holder of an API key.
+type Client struct{ ID, Plan, Tenant string }
+
+// NewAPIKey returns a key with 128 bits of randomness, which is why a plain
+// SHA-256 of it is safe to keep.
+func NewAPIKey() string { return "sluice_" + rand.Text() }
+
+// Identifier checks credentials. It is safe for concurrent use.
+type Identifier struct {
+	apiKeys   *APIKeys
+	tokens    *verifier
+	onFailure func(Failure)
+}
+
+// New returns an Identifier, and starts fetching its JWKS if it has a URL. It
+// shares the keys of previous, which may be nil, if the URL is the same. So a
+// reload loses none, even while their server is down. onFailure may be nil.
+func New(cfg Config, previous *Identifier, logger *slog.Logger, onFailure func(Failure)) *Identifier {
+	id := &Identifier{apiKeys: cfg.APIKeys, onFailure: onFailure}
+	if cfg.JWT == nil {
+		return id
+	}
+	var remote *remoteKeys
+	if cfg.JWT.JWKSURL != "" {
+		if remote = previous.remote(); remote == nil || remote.url != cfg.JWT.JWKSURL {
+			remote = startRemoteKeys(cfg.JWT.JWKSURL, logger)
+		}
+		remote.users.Add(1)
+	}
+	id.tokens = newVerifier(cfg.JWT, remote)
+	return id
+}
+
+func (id *Identifier) remote() *remoteKeys {
+	if id == nil || id.tokens == nil {
+		return nil
+	}
+	return id.tokens.remote
+}
+
+// Close stops refreshing the JWKS, unless another Identifier shares it. Requests
+// that are under way keep the last keys. Call it once.
+func (id *Identifier) Close() {
+	if remote := id.remote(); remote != nil && remote.users.Add(-1) == 0 {
+		remote.stop()
+	}
+}
+
+// Ready reports whether the first JWKS has arrived, or none is awaited.
+func (id *Identifier) Ready() bool {
+	remote := id.remote()
+	return remote == nil || remote.current.Load() != nil
+}
+
+// Identify returns the caller's identity. Where a request has both credentials,
+// the token's tenant and plan come first.
+func (id *Identifier) Identify(r *http.Request) (who httplimit.Identity) {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); id.tokens != nil && strings.EqualFold(scheme, "Bearer") {
+		var failure Failure
+		if who, failure = id.tokens.verify(r.Context(), strings.TrimSpace(token)); failure != "" {
+			// The bearer token may be the API key.
+			if id.apiKeys == nil || !strings.EqualFold(id.apiKeys.Header, "Authorization") || failure != Malformed {
+				who.Rejected = true
+				id.fail(failure)
+			}
+		}
+	}
+	if key := id.apiKeys.keyOf(r); key != "" {
+		// Looking up a hash tells a timing attacker nothing about a key.
+		if client, issued := id.apiKeys.Clients[sha256.Sum256([]byte(key))]; issued {
+			who.APIKey, who.Tenant, who.Plan = client.ID, cmp.Or(who.Tenant, client.Tenant), cmp.Or(who.Plan, client.Plan)
+		} else {
+			id.fail(UnknownAPIKey)
+		}
+	}
+	return who
+}
+
+func (k *APIKeys) keyOf(r *http.Request) string {
+	if k == nil {
+		return ""
+	}
+	key := r.Header.Get(k.Header)
+	if scheme, rest, _ := strings.Cut(key, " "); strings.EqualFold(scheme, "Bearer") {
+		key = rest
+	}
+	return strings.TrimSpace(key)
+}
+
+func (id *Identifier) fail(reason Failure) {
+	if id.onFailure != nil {
+		id.onFailure(reason)
+	}
+}

@@ -1,0 +1,152 @@
+package identity
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/sluice/sluice/httplimit"
+)
+
+const (
+	leeway        = 30 * time.Second
+	maxTokenBytes = 16 << 10
+)
+
+var (
+	secretMethods = []string{"HS256", "HS384", "HS512"}
+	publicMethods = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}
+
+	errUnknownKey = errors.New("no such key")
+)
+
+// JWT says which bearer tokens hold. It has one of JWKSURL, Keys and Secret.
+type JWT struct {
+	JWKSURL string
+	Keys    *KeySet
+	Secret  []byte
+	// Issuer and Audiences are checked if they are set. One audience is enough.
+	Issuer    string
+	Audiences []string
+	// These name claims, literally.
+	UserClaim, TenantClaim, PlanClaim string
+	// KeyClaims are the further claims that rules use as keys.
+	KeyClaims []string
+}
+
+type verifier struct {
+	config *JWT
+	parser *jwt.Parser
+	remote *remoteKeys
+	cache  tokenCache
+}
+
+func newVerifier(cfg *JWT, remote *remoteKeys) *verifier {
+	// A public key must never serve as an HMAC secret, so the two never mix.
+	methods := publicMethods
+	if cfg.Secret != nil {
+		methods = secretMethods
+	}
+	options := []jwt.ParserOption{
+		jwt.WithValidMethods(methods), jwt.WithLeeway(leeway), jwt.WithExpirationRequired(),
+		jwt.WithJSONNumber(), jwt.WithIssuer(cfg.Issuer), jwt.WithAudience(cfg.Audiences...),
+	}
+	return &verifier{config: cfg, parser: jwt.NewParser(options...), remote: remote}
+}
+
+func (v *verifier) keys() *KeySet {
+	if v.remote != nil {
+		return v.remote.current.Load()
+	}
+	return v.config.Keys
+}
+
+func (v *verifier) verify(ctx context.Context, text string) (httplimit.Identity, Failure) {
+	if len(text) > maxTokenBytes {
+		return httplimit.Identity{}, Malformed
+	}
+	digest, keys := sha256.Sum256([]byte(text)), v.keys()
+	// A token verified under earlier keys is checked again, as its key may be withdrawn.
+	if known := v.cache.get(digest); known != nil && known.keys == keys {
+		if !time.Now().Before(known.validUntil) {
+			return httplimit.Identity{}, Expired
+		}
+		return known.identity, ""
+	}
+
+	claims := jwt.MapClaims{}
+	_, err := v.parser.ParseWithClaims(text, claims, func(token *jwt.Token) (any, error) {
+		if v.config.Secret != nil {
+			return v.config.Secret, nil
+		}
+		candidates := keys.candidates(token)
+		if len(candidates.Keys) == 0 && v.remote != nil {
+			keys = v.remote.refresh(ctx)
+			candidates = keys.candidates(token)
+		}
+		if len(candidates.Keys) == 0 {
+			return nil, errUnknownKey
+		}
+		return candidates, nil
+	})
+	if err != nil {
+		return httplimit.Identity{}, classify(err)
+	}
+	expires, _ := claims.GetExpirationTime() // the parser has required it
+	known := &verifiedToken{identity: v.identityOf(claims), validUntil: expires.Add(leeway), keys: keys}
+	v.cache.put(digest, known)
+	return known.identity, ""
+}
+
+func (v *verifier) identityOf(claims jwt.MapClaims) httplimit.Identity {
+	cfg := v.config
+	who := httplimit.Identity{
+		User: claimText(claims[cfg.UserClaim]), Tenant: claimText(claims[cfg.TenantClaim]), Plan: claimText(claims[cfg.PlanClaim]),
+	}
+	for _, name := range cfg.KeyClaims {
+		if text := claimText(claims[name]); text != "" {
+			if who.Claims == nil {
+				who.Claims = map[string]string{}
+			}
+			who.Claims[name] = text
+		}
+	}
+	return who
+}
+
+// claimText spells a claim that is one value, or a list of one. Anything else is missing.
+func claimText(claim any) string {
+	switch value := claim.(type) {
+	case string:
+		return value
+	case json.Number:
+		return value.String()
+	case bool:
+		return strconv.FormatBool(value)
+	case []any:
+		if len(value) == 1 {
+			return claimText(value[0])
+		}
+	}
+	return ""
+}
+
+func classify(err error) Failure {
+	switch {
+	case errors.Is(err, errUnknownKey):
+		return UnknownKey
+	case errors.Is(err, jwt.ErrTokenMalformed):
+		return Malformed
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return Expired
+	case errors.Is(err, jwt.ErrTokenInvalidClaims):
+		return BadClaims
+	default:
+		return BadSignature
+	}
+}

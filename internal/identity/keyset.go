@@ -1,0 +1,59 @@
+package identity
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// MaxJWKSBytes bounds a JWKS document.
+const MaxJWKSBytes = 1 << 20
+
+// KeySet is the public signing keys of a JWKS.
+type KeySet struct {
+	keys     []jwkset.JWK
+	document []byte
+}
+
+// ParseKeySet reads a JWKS. It passes over keys that cannot verify a signature,
+// as RFC 7517 asks, but needs one that can.
+func ParseKeySet(document []byte) (*KeySet, error) {
+	var set struct {
+		Keys []json.RawMessage `json:"keys"`
+	}
+	if json.Unmarshal(bytes.TrimPrefix(document, []byte("\uFEFF")), &set) != nil {
+		return nil, errors.New(`not a JWKS, which is UTF-8 JSON with a list of "keys"`)
+	}
+	parsed := &KeySet{document: document}
+	for _, raw := range set.Keys {
+		// Validation is of a key's certificates and labels, which nothing here relies on.
+		key, err := jwkset.NewJWKFromRawJSON(raw, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
+		if err == nil && key.Key() != nil && key.Marshal().KTY != jwkset.KtyOct && key.Marshal().USE != jwkset.UseEnc {
+			parsed.keys = append(parsed.keys, key)
+		}
+	}
+	if len(parsed.keys) == 0 {
+		return nil, errors.New("the JWKS has no public RSA, EC or Ed25519 signing key")
+	}
+	return parsed, nil
+}
+
+// candidates returns the keys that may have signed a token. s may be nil.
+func (s *KeySet) candidates(token *jwt.Token) (found jwt.VerificationKeySet) {
+	// A token without a key id costs a verification for each key, so few are tried.
+	const most = 4
+	if s == nil {
+		return found
+	}
+	id, _ := token.Header["kid"].(string)
+	for _, key := range s.keys {
+		labels := key.Marshal()
+		if (id == "" || labels.KID == "" || labels.KID == id) && (labels.ALG == "" || string(labels.ALG) == token.Method.Alg()) && len(found.Keys) < most {
+			found.Keys = append(found.Keys, key.Key())
+		}
+	}
+	return found
+}

@@ -1,0 +1,93 @@
+// Package router takes a request to its route, and gives each route the
+// middleware of its rules. Every door that judges HTTP requests goes through it.
+package router
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/httplimit"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/route"
+	"github.com/sluice/sluice/internal/web"
+)
+
+// ErrNoRoute is the error of a request that no route matches.
+var ErrNoRoute = errors.New("no route matches this request")
+
+// Hooks are the parts of each route's middleware that are not from the file.
+type Hooks struct {
+	Identify       func(*http.Request) httplimit.Identity
+	ObserveRequest func(httplimit.RequestEvent)
+	ObserveRule    func(httplimit.RuleEvent)
+}
+
+// Router is one configuration's routes, on a store. It is immutable.
+type Router struct {
+	Routes []*Route
+	// Limiters has each rule's limiter, by the rule's name.
+	Limiters map[string]*sluice.Limiter
+}
+
+// Route is a configured route with its middleware.
+type Route struct {
+	*config.Route
+	// Index is the route's place in Routes.
+	Index int
+	Limit *httplimit.Middleware
+}
+
+// New returns the router of a configuration.
+func New(cfg *config.Config, store *sluice.Store, hooks Hooks) (*Router, error) {
+	rt := &Router{Limiters: map[string]*sluice.Limiter{}}
+	for _, rule := range cfg.Rules {
+		limiter := rule.Limiter
+		limiter.Store = store
+		var err error
+		if rt.Limiters[rule.Name], err = sluice.NewLimiter(limiter); err != nil {
+			return nil, fmt.Errorf("%s: %w", rule.At, err)
+		}
+	}
+	for i, r := range cfg.Routes {
+		rules := make([]httplimit.Rule, len(r.Uses))
+		for j, use := range r.Uses {
+			rules[j] = use.Rule.HTTP
+			rules[j].Limiter, rules[j].Cost = rt.Limiters[use.Rule.Name], use.Cost.Compile()
+		}
+		limit, err := httplimit.New(httplimit.Config{
+			Name: cfg.Name, Rules: rules, Proxies: cfg.Proxies, Grants: cfg.Grants,
+			Identify: hooks.Identify, ObserveRequest: hooks.ObserveRequest, ObserveRule: hooks.ObserveRule,
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", r.At, err)
+		}
+		rt.Routes = append(rt.Routes, &Route{Route: r, Index: i, Limit: limit})
+	}
+	return rt, nil
+}
+
+// Match returns the first route that matches r, and r's path. As http.ServeMux
+// does, it sets r's path values and its Pattern, here to the route's name. An
+// error other than ErrNoRoute is a path that cannot be judged safely.
+func (rt *Router) Match(r *http.Request) (*Route, route.Path, error) {
+	raw := route.RawPath(r.URL)
+	if raw == "" && r.URL.Scheme != "" && r.URL.Opaque == "" {
+		raw = "/"
+	}
+	path, err := route.ParsePath(raw)
+	if err != nil {
+		return nil, path, err
+	}
+	request := route.Request{Method: r.Method, AskedMethod: web.PreflightMethod(r), Host: r.Host, Path: path}
+	for _, candidate := range rt.Routes {
+		for i := range candidate.Patterns {
+			if candidate.Patterns[i].Match(&request, r.SetPathValue) {
+				r.Pattern = candidate.Name
+				return candidate, path, nil
+			}
+		}
+	}
+	return nil, path, ErrNoRoute
+}

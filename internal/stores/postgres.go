@@ -1,0 +1,42 @@
+package stores
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/pgstore"
+)
+
+func (c Config) poolConfig() (*pgxpool.Config, error) {
+	if _, err := c.parseURL(); err != nil {
+		return nil, err
+	}
+	scheme, rest, _ := strings.Cut(c.URL, "://")
+	cfg, err := pgxpool.ParseConfig(strings.ToLower(scheme) + "://" + rest)
+	if quoting, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		// pgx hides the password only where it recognises one.
+		quoting.ConnString = ""
+		return nil, fmt.Errorf("the URL is not valid: %s", strings.TrimPrefix(quoting.Error(), "cannot parse ``: "))
+	}
+	return cfg, err
+}
+
+func (s *Store) openPostgres(c Config, shared sluice.StoreConfig) error {
+	cfg, err := c.poolConfig()
+	if err != nil {
+		return err
+	}
+	pool, err := pgxpool.NewWithConfig(context.Background(), cfg)
+	if err != nil {
+		return err
+	}
+	s.closeClient = pool.Close
+	s.Store, err = pgstore.New(pool, pgstore.Config{StoreConfig: shared, Table: c.Table, Locking: c.Locking, AsyncCommit: c.AsyncCommit})
+	return err
+}

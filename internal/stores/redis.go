@@ -1,0 +1,89 @@
+package stores
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/redisstore"
+)
+
+// Topology is the way that Redis servers are arranged.
+type Topology uint8
+
+// The topologies.
+const (
+	Standalone Topology = iota
+	Cluster
+	Sentinel
+)
+
+// quietRedis keeps go-redis from writing a line for each failed dial.
+var quietRedis = sync.OnceFunc(func() { redis.SetLogger(redisLog{}) })
+
+type redisLog struct{}
+
+func (redisLog) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, "go-redis", "message", fmt.Sprintf(format, args...))
+}
+
+func (c Config) redisOptions() (*redis.UniversalOptions, error) {
+	u, err := c.parseURL()
+	if err != nil {
+		return nil, err
+	}
+	one, err := redis.ParseURL(u.String())
+	switch {
+	case err != nil:
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "redis: "))
+	case (c.Topology == Sentinel) != (c.MasterName != ""):
+		return nil, errors.New("topology: sentinel and master_name need each other")
+	case c.Topology != Sentinel && c.SentinelPassword != "":
+		return nil, errors.New("sentinel_password needs topology: sentinel")
+	case c.Topology == Standalone && len(c.Addrs) > 0:
+		return nil, errors.New("addrs needs topology: cluster or sentinel")
+	case c.Topology == Cluster && one.DB != 0:
+		return nil, errors.New("a Redis Cluster has only database 0")
+	case c.CA != "" && one.TLSConfig == nil:
+		return nil, errors.New("ca_file needs a rediss:// URL")
+	}
+	if one.TLSConfig != nil && c.Topology != Standalone {
+		// Each node is then checked against its own address.
+		one.TLSConfig.ServerName = ""
+	}
+	if c.CA != "" {
+		one.TLSConfig.RootCAs = x509.NewCertPool()
+		one.TLSConfig.RootCAs.AppendCertsFromPEM([]byte(c.CA))
+	}
+	return &redis.UniversalOptions{
+		Addrs: append([]string{one.Addr}, c.Addrs...), IsClusterMode: c.Topology == Cluster,
+		MasterName: c.MasterName, SentinelPassword: c.SentinelPassword,
+		Username: one.Username, Password: one.Password, DB: one.DB, TLSConfig: one.TLSConfig,
+		Protocol: one.Protocol, ClientName: one.ClientName, PoolSize: one.PoolSize, MinIdleConns: one.MinIdleConns,
+		DialTimeout: one.DialTimeout, ReadTimeout: one.ReadTimeout, WriteTimeout: one.WriteTimeout,
+		ConnMaxIdleTime: one.ConnMaxIdleTime, ConnMaxLifetime: one.ConnMaxLifetime,
+		// The breaker does the retrying. A refused connection then shows as that, not as a timeout.
+		DialerRetries: 1, MaxRetries: -1,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	}, nil
+}
+
+func (s *Store) openRedis(c Config, shared sluice.StoreConfig) error {
+	options, err := c.redisOptions()
+	if err != nil {
+		return err
+	}
+	quietRedis()
+	client := redis.NewUniversalClient(options)
+	s.closeClient = func() { client.Close() }
+	s.Store, err = redisstore.New(client, redisstore.Config{StoreConfig: shared, Prefix: c.Prefix})
+	return err
+}

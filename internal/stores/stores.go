@@ -1,0 +1,156 @@
+// Package stores opens the store that a URL names, with a client of its own.
+// None of its errors holds the URL or its password.
+package stores
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/pgstore"
+)
+
+// Kind is a kind of store.
+type Kind string
+
+// The kinds of store.
+const (
+	Memory   Kind = "memory"
+	Redis    Kind = "Redis"
+	Postgres Kind = "PostgreSQL"
+)
+
+// UnknownURL stands for a URL in a variable that a check was told to leave unread.
+const UnknownURL = "unknown://"
+
+var kinds = map[string]Kind{"redis": Redis, "rediss": Redis, "postgres": Postgres, "postgresql": Postgres}
+
+// Config is the gateway's store block. Zero values are the defaults.
+type Config struct {
+	URL                 string
+	Timeout             time.Duration
+	Replicas            int
+	MaxKeys             int
+	LocalClock          bool
+	DisableRefusalCache bool
+
+	Prefix           string
+	Topology         Topology
+	Addrs            []string
+	MasterName       string
+	SentinelPassword string
+	// CA is PEM certificates.
+	CA string
+
+	Locking     pgstore.Locking
+	Table       string
+	AsyncCommit bool
+}
+
+// Kind returns the kind of store that the URL names.
+func (c Config) Kind() (Kind, error) {
+	if c.URL == "" || strings.EqualFold(c.URL, "memory") {
+		return Memory, nil
+	}
+	scheme, _, found := strings.Cut(c.URL, "://")
+	if kind := kinds[strings.ToLower(scheme)]; found && kind != "" {
+		return kind, nil
+	}
+	return "", errors.New("want memory, or a URL that starts with redis://, rediss://, postgres:// or postgresql://")
+}
+
+// Check reports what is wrong with c, without connecting.
+func (c Config) Check() error {
+	kind, err := c.Kind()
+	switch kind {
+	case Redis:
+		_, err = c.redisOptions()
+	case Postgres:
+		_, err = c.poolConfig()
+	}
+	return err
+}
+
+// Redacted names the store for a log.
+func (c Config) Redacted() string {
+	if u, err := c.parseURL(); err == nil && u.Scheme != "" {
+		return u.Scheme + "://" + u.Host + u.EscapedPath()
+	}
+	return string(Memory)
+}
+
+// parseURL refuses a URL in which part of a password could pass for something
+// else, and then be quoted in a driver's error.
+func (c Config) parseURL() (*url.URL, error) {
+	u, err := url.Parse(c.URL)
+	if err != nil || strings.Contains(u.Path, "@") || strings.Contains(c.URL, "#") || u.User == nil && u.Path == "" && strings.Contains(u.RawQuery, "@") {
+		return nil, errors.New("the URL is not valid: check its host and port, and percent-encode any of @ / ? # % or a space in its password")
+	}
+	return u, nil
+}
+
+// Store is an open store, with the client that it owns.
+type Store struct {
+	*sluice.Store
+	closeClient func()
+}
+
+// Open returns the store. It does not wait for a connection, so a gateway
+// starts while its store is down.
+func Open(c Config, logger *slog.Logger) (*Store, error) {
+	kind, err := c.Kind()
+	if err != nil {
+		return nil, fmt.Errorf("store: %w", err)
+	}
+	shared := sluice.StoreConfig{
+		MaxKeys: c.MaxKeys, Timeout: c.Timeout, Replicas: c.Replicas,
+		DisableRefusalCache: c.DisableRefusalCache, Logger: logger.With("store", c.Redacted()),
+	}
+	if c.LocalClock && kind != Memory {
+		shared.Clock = time.Now
+	}
+	s := &Store{closeClient: func() {}}
+	switch kind {
+	case Redis:
+		err = s.openRedis(c, shared)
+	case Postgres:
+		err = s.openPostgres(c, shared)
+	default:
+		s.Store, err = sluice.NewMemoryStore(shared)
+	}
+	if err != nil {
+		s.closeClient()
+		return nil, fmt.Errorf("store: %w", err)
+	}
+	return s, nil
+}
+
+// Ping reads from the store, and returns why it could not.
+func (s *Store) Ping(ctx context.Context) error {
+	limiter, err := sluice.NewLimiter(sluice.Config{Name: "sluice~ping", Policy: sluice.MustParsePolicy("1/s"), Store: s.Store})
+	if err == nil {
+		_, err = limiter.Inspect(ctx, "")
+	}
+	return err
+}
+
+// Close closes the store and then its client, waiting for them until ctx ends.
+func (s *Store) Close(ctx context.Context) error {
+	err := s.Store.Close(ctx)
+	closed := make(chan struct{})
+	go func() {
+		s.closeClient()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
