@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 )
 
 const (
@@ -148,7 +149,7 @@ func (l *lane) execute(calls []*Call) (inTime bool) {
 	if !stopWatch() {
 		return false
 	}
-	l.conclude(calls, err)
+	l.conclude(ctx, calls, err)
 	for _, call := range calls {
 		call.done <- struct{}{}
 	}
@@ -156,8 +157,12 @@ func (l *lane) execute(calls []*Call) (inTime bool) {
 }
 
 // conclude tells the breaker, the calls and the refusal cache how a batch went.
-func (l *lane) conclude(calls []*Call, err error) {
+func (l *lane) conclude(ctx context.Context, calls []*Call, err error) {
 	if err != nil {
+		// A socket's deadline can pass just before the context's timer fires.
+		if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
+			err = l.remote.timedOut.Cause
+		}
 		l.failed(&Failure{err})
 	} else {
 		l.succeeded()

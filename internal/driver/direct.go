@@ -27,18 +27,14 @@ func (l *lane) sendDirect(call *Call) {
 	defer func() { <-l.turn }()
 	r, calls := l.remote, []*Call{call}
 	r.Stats.countBatch(1)
-	deadline := time.Now().Add(r.Timeout)
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	ctx, cancel := context.WithTimeout(context.Background(), r.Timeout)
 	defer cancel()
 	err := r.executor.Execute(ctx, Batch{Calls: calls, Clock: r.Clock})
 	if err != nil {
-		if !time.Now().Before(deadline) {
-			err = r.timedOut.Cause
-		}
 		// Only the runner can open the breaker, and probe.
 		l.mu.Lock()
 		l.quiet = false
 		l.mu.Unlock()
 	}
-	l.conclude(calls, err)
+	l.conclude(ctx, calls, err)
 }
