@@ -9,44 +9,59 @@ programs=(
   "initdb postgresql postgresql@17 postgresql"
   "pgbouncer pgbouncer pgbouncer -"
   "nginx nginx nginx nginx"
+  "caddy caddy caddy caddy"
+  "chromium chromium - -"
 )
 
 # The same places as internal/testserver looks in.
 for dir in "$PWD"/.tools/servers/{bin,sbin} /usr/sbin /usr/lib/postgresql/*/bin {/opt/homebrew,/usr/local}/opt/postgresql*/bin; do
   PATH="$PATH:$dir"
 done
+PATH="${SLUICE_SERVER_PATH:+$SLUICE_SERVER_PATH:}$PATH"
 
-debian=() homebrew=() conda=() not_in_conda=()
+missing=()
 for entry in "${programs[@]}"; do
-  read -r program in_debian in_homebrew in_conda <<<"$entry"
-  if ! command -v "$program" >/dev/null; then
-    debian+=("$in_debian") homebrew+=("$in_homebrew")
-    if [ "$in_conda" = - ]; then not_in_conda+=("$program"); else conda+=("$in_conda"); fi
-  fi
+  command -v "${entry%% *}" >/dev/null || missing+=("$entry")
 done
-[ ${#debian[@]} -gt 0 ] || exit 0
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+# Sets packages to what a source has of the missing programs, by its column above.
+# It names the rest, and ends the script if the source has none.
+choose_packages() {
+  local source=$1 column=$2 entry fields
+  packages=()
+  for entry in "${missing[@]}"; do
+    read -r -a fields <<<"$entry"
+    if [ "${fields[column]}" = - ] || { [ "$source" = apt-get ] && ! apt_has "${fields[column]}"; }; then
+      echo "Not available from $source: ${fields[0]}. The tests that need it fail until it is on PATH or in SLUICE_SERVER_PATH." >&2
+    else
+      packages+=("${fields[column]}")
+    fi
+  done
+  [ ${#packages[@]} -gt 0 ] || exit 0
+  echo "Installing test servers from $source: ${packages[*]}"
+}
+
+# Older releases have no caddy, and Ubuntu has chromium only as a snap.
+apt_has() { [ -n "$(apt-cache show "$1" 2>/dev/null)" ]; }
 
 as_root=(env)
 [ "$(id -u)" = 0 ] || as_root=(sudo -n env)
 conda_tool=$(command -v micromamba || command -v mamba || command -v conda || true)
 
 if command -v apt-get >/dev/null && "${as_root[@]}" true 2>/dev/null; then
-  echo "Installing test servers with apt-get: ${debian[*]}"
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${debian[@]}"
+  choose_packages apt-get 1
+  "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 elif command -v brew >/dev/null; then
-  echo "Installing test servers with Homebrew: ${homebrew[*]}"
-  brew install "${homebrew[@]}"
+  choose_packages Homebrew 2
+  brew install "${packages[@]}"
 elif [ -n "$conda_tool" ]; then
-  if [ ${#not_in_conda[@]} -gt 0 ]; then
-    echo "Not available from conda-forge: ${not_in_conda[*]}. The tests that need it fail until you install it." >&2
-  fi
-  [ ${#conda[@]} -gt 0 ] || exit 0
-  echo "Installing test servers from conda-forge into .tools/servers: ${conda[*]}"
+  choose_packages conda-forge 3
   verb=create
   [ ! -d .tools/servers/conda-meta ] || verb=install
-  "$conda_tool" "$verb" -y -q -p "$PWD/.tools/servers" --override-channels -c conda-forge "${conda[@]}"
+  "$conda_tool" "$verb" -y -q -p "$PWD/.tools/servers" --override-channels -c conda-forge "${packages[@]}"
 else
-  echo "The tests need: ${debian[*]}. Install them, or give this script apt-get with sudo, Homebrew or micromamba." >&2
+  echo "The tests need: ${missing[*]%% *}. Install them, or give this script apt-get with sudo, Homebrew or micromamba." >&2
   exit 1
 fi
