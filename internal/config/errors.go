@@ -34,7 +34,7 @@ type Errors []Error
 func (errs Errors) Error() string {
 	var lines []string
 	for _, e := range errs[:min(len(errs), maxErrorsShown)] {
-		lines = append(lines, e.Position.String()+": "+e.Cause)
+		lines = append(lines, e.String()+": "+e.Cause)
 	}
 	if len(errs) > maxErrorsShown {
 		lines = append(lines, fmt.Sprintf("and %d more", len(errs)-maxErrorsShown))

@@ -1,0 +1,114 @@
+package gateway_test
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/testserver"
+)
+
+// listen runs a gateway's own server. Calling stop is as SIGTERM, and ended closes when Serve returns.
+func listen(t *testing.T, file string) (s *site, stop func(), ended chan struct{}) {
+	t.Helper()
+	s, ended = &site{T: t}, make(chan struct{})
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	g := must(gateway.New(load(t, file), gateway.Options{Logger: slog.New(slog.NewTextHandler(&s.logs, nil))}))
+	ctx, stop := context.WithCancel(t.Context())
+	go func() {
+		defer close(ended)
+		if err := g.Serve(ctx, listener); err != nil {
+			t.Error(err)
+		}
+	}()
+	t.Cleanup(func() { <-ended })
+	s.url = "http://" + listener.Addr().String()
+	return s, stop, ended
+}
+
+func TestTLSAndHTTP2OnBothSides(t *testing.T) {
+	var h2c http.Protocols
+	h2c.SetUnencryptedHTTP2(true)
+	upstream := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Proto, " ", r.Header.Get("X-Forwarded-Proto"))
+	}))
+	upstream.Config.Protocols = &h2c
+	upstream.Start()
+	defer upstream.Close()
+	routes := fmt.Sprintf("rules: {r: {limit: 2/min}}\nroutes: {match: /, upstream: 'h2c://%s', rules: r}\n", upstream.Listener.Addr())
+	cert := testserver.NewCertificate(t)
+
+	secure, _, _ := listen(t, routes+fmt.Sprintf("tls: {cert: %q, key: %q}", cert.CertFile, cert.KeyFile))
+	plain, _, _ := listen(t, routes)
+	for scheme, client := range map[string]struct {
+		url       string
+		transport *http.Transport
+	}{
+		"https": {"https" + secure.url[4:], &http.Transport{TLSClientConfig: &tls.Config{RootCAs: cert.Pool}, ForceAttemptHTTP2: true}},
+		"http":  {plain.url, &http.Transport{Protocols: &h2c}},
+	} {
+		response := must((&http.Client{Transport: client.transport}).Get(client.url))
+		got := fmt.Sprintf("%s %s %s", response.Proto, response.Header.Get("X-RateLimit-Remaining"), must(io.ReadAll(response.Body)))
+		response.Body.Close()
+		client.transport.CloseIdleConnections()
+		if want := "HTTP/2.0 1 HTTP/2.0 " + scheme; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func (s *site) awaitClosed() {
+	testserver.Eventually(s, "the listener closes", func() bool {
+		conn, err := net.Dial("tcp", s.url[len("http://"):])
+		if err == nil {
+			conn.Close()
+		}
+		return err != nil
+	})
+}
+
+func TestDrainFinishesRequestsAndUpgradedConnections(t *testing.T) {
+	arrived, release := make(chan struct{}), make(chan struct{})
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/slow" {
+			echoUpgrade(w, r)
+			return
+		}
+		close(arrived)
+		<-release
+	}))
+	defer upstream.Close()
+	s, stop, ended := listen(t, fmt.Sprintf("drain_timeout: 1h\nroutes: {match: /, upstream: %q}", upstream.URL))
+	socket, _ := s.upgrade()
+	answered := make(chan answer)
+	go func() { answered <- s.get("/slow") }()
+	<-arrived
+
+	stop()
+	s.awaitClosed()
+	close(release)
+	(<-answered).is(200)
+	expectEcho(t, socket, socket)
+	socket.Close()
+	<-ended
+}
+
+func TestDrainTimeoutEndsWhatRemains(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(echoUpgrade))
+	defer upstream.Close()
+	s, stop, ended := listen(t, fmt.Sprintf("drain_timeout: 1ms\nroutes: {match: /, upstream: %q}", upstream.URL))
+	socket, _ := s.upgrade()
+	defer socket.Close()
+	stop()
+	<-ended
+	if _, err := socket.Read(make([]byte, 1)); err == nil {
+		t.Error("the connection outlived the gateway")
+	}
+}
