@@ -30,6 +30,10 @@ type Config struct {
 	Keep time.Duration
 	// OnStoreError defaults to Local.
 	OnStoreError OnStoreError
+	// Observer, if set, is told of each decision of Take, TakeUpTo, Reserve, Wait
+	// and Charge, and of each of the limiter's claims in a TakeAll. It runs on the
+	// caller's goroutine, so it must be quick, and safe for concurrent use.
+	Observer func(Event)
 }
 
 // Limiter applies a policy to one bucket per key. A key is any bytes, of any
@@ -160,6 +164,9 @@ func (l *Limiter) Delete(ctx context.Context, key string) error {
 func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (Decision, error) {
 	if err := checkOp(op); err != nil {
 		return Decision{}, err
+	}
+	if l.config.Observer != nil && spends(op.Verb) {
+		return l.applyObserved(ctx, key, op)
 	}
 	return l.apply(ctx, key, op)
 }

@@ -36,6 +36,9 @@ func (c Claim) WithMaxWait(d time.Duration) Claim {
 // is the longest. Claims on one bucket add up, under the first one's policy.
 // Their limiters must all use memory stores, or all use the same store.
 func TakeAll(ctx context.Context, claims ...Claim) (Decision, error) {
+	if anyObserved(claims) {
+		return takeAllObserved(ctx, claims)
+	}
 	return decideClaims(ctx, claims, meter.Take)
 }
 

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/web"
@@ -38,42 +37,4 @@ func (p Proxies) withDefaults() (Proxies, error) {
 	return p, nil
 }
 
-// client walks the chain from the peer towards the client. An entry that is no
-// address ends the walk at the proxy that passed it on, since whatever lies
-// beyond it may be the client's invention.
-func (p *Proxies) client(r *http.Request) netip.Addr {
-	addr, _ := web.ParseAddr(r.RemoteAddr)
-	if !web.Contains(p.Trusted, addr) {
-		return addr
-	}
-	for _, line := range slices.Backward(r.Header[p.Header]) {
-		for line != "" {
-			comma := strings.LastIndexByte(line, ',')
-			entry := strings.TrimSpace(line[comma+1:])
-			if line = line[:max(comma, 0)]; entry == "" {
-				continue
-			}
-			if p.Header == "Forwarded" {
-				entry = forwardedFor(entry)
-			}
-			next, ok := web.ParseAddr(entry)
-			if !ok {
-				return addr
-			}
-			if addr = next; !web.Contains(p.Trusted, addr) {
-				return addr
-			}
-		}
-	}
-	return addr
-}
-
-// forwardedFor returns the "for" parameter of an RFC 7239 element.
-func forwardedFor(element string) string {
-	for pair := range strings.SplitSeq(element, ";") {
-		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "for") {
-			return value
-		}
-	}
-	return ""
-}
+func (p *Proxies) client(r *http.Request) netip.Addr { return web.ClientAddr(r, p.Trusted, p.Header) }

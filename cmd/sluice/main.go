@@ -36,6 +36,10 @@ func newRoot() *cobra.Command {
 		newCheck(),
 		newDemo(),
 		newKey(),
+		newBucket(),
+		newGrant(),
+		newReplay(),
+		newImport(),
 		newSchema(),
 		newVersion(),
 	)

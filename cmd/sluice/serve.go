@@ -2,14 +2,14 @@ package main
 
 import (
 	"errors"
-	"log/slog"
-	"net"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/check"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/daemon"
 )
 
 func newServe() *cobra.Command {
@@ -22,12 +22,14 @@ func newServe() *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&path, "config", "c", "", "the configuration `file`")
 	cmd.Flags().StringVar(&options.Listen, "listen", "", "the `address` to listen on (default "+config.DefaultListen+")")
+	cmd.Flags().StringVar(&options.Admin, "admin", "", "the `address` of the admin listener, with metrics and the dashboard (default: none)")
 	cmd.Flags().StringVar(&options.Store, "store", "", "memory (the default), or a redis:// or postgres:// `URL`")
 	cmd.Flags().StringArrayVar(&flags.Upstreams, "upstream", nil, "without a file: the `URL` to forward to; repeat it for several")
 	cmd.Flags().StringSliceVar(&flags.Limits, "limit", nil, "without a file: a `limit` such as 100/min; repeat it for several")
 	cmd.Flags().StringSliceVar(&flags.Keys, "key", nil, "without a file: the key's `source` (default ip); repeat it for fallbacks")
 
-	load := func() (*config.Config, error) {
+	load := func(beforeRead func(string)) (*config.Config, error) {
+		options.BeforeRead = beforeRead
 		switch {
 		case path != "" && len(flags.Upstreams)+len(flags.Limits)+len(flags.Keys) > 0:
 			return nil, errors.New("--upstream, --limit and --key are for running without --config; put routes and rules in the file")
@@ -40,24 +42,13 @@ func newServe() *cobra.Command {
 		}
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := load()
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		d, err := daemon.New(daemon.Options{Load: load, Hangups: hangups, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()})
 		if err != nil {
 			return err
 		}
-		logger := slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-		for _, warning := range check.Warnings(cfg) {
-			logger.Warn(warning.String())
-		}
-		listener, err := net.Listen("tcp", cfg.Listen)
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		g, err := gateway.New(cfg, gateway.Options{Logger: logger})
-		if err != nil {
-			return err
-		}
-		return g.Serve(cmd.Context(), listener)
+		return d.Run(cmd.Context())
 	}
 	return cmd
 }

@@ -34,6 +34,8 @@ type Config struct {
 	ShutdownDelay time.Duration
 	DrainTimeout  time.Duration
 	Proxies       httplimit.Proxies
+	Admin         Admin
+	Log           Log
 
 	Store    stores.Config
 	Identity identity.Config
@@ -44,13 +46,15 @@ type Config struct {
 
 // Options adjust how a configuration is read.
 type Options struct {
-	// Listen and Store are flags, which override the file's listen and store.url.
-	Listen, Store string
+	// Listen, Admin and Store are flags, which override the file's listen, admin.listen and store.url.
+	Listen, Admin, Store string
 	// NoEnv skips the values whose variables are unset, for checking a file where
 	// its secrets are absent. The result may then be incomplete.
 	NoEnv bool
 	// LookupEnv defaults to os.LookupEnv.
 	LookupEnv func(string) (string, bool)
+	// BeforeRead, if set, is told of each file, even if the configuration proves bad.
+	BeforeRead func(path string)
 }
 
 // decoder is the state of one reading.
@@ -78,7 +82,7 @@ func (d *decoder) fail(at Position, cause string) { d.errors = append(d.errors, 
 
 // Load reads a file. Its error is an Errors.
 func Load(path string, options Options) (*Config, error) {
-	data, err := readFile(path, maxFileBytes)
+	data, err := options.readFile(path, maxFileBytes)
 	if err != nil {
 		return nil, Errors{{Position{File: path}, err.Error()}}
 	}
@@ -113,8 +117,9 @@ func (d *decoder) decode(root node) (*Config, error) {
 		"ipv6_prefix":      set(&cfg.Proxies.IPv6Prefix, integer(1, 128)),
 		"identity":         d.decodeIdentity,
 		"grants":           d.decodeGrants,
+		"log":              d.decodeLog,
 		// These depend on the above and on each other, whatever the file's order.
-		"store": nil, "rules": nil, "default_rules": nil, "routes": nil,
+		"admin": nil, "store": nil, "rules": nil, "default_rules": nil, "routes": nil,
 	}, "routes")
 	optional := func(name string) node {
 		if n, ok := found[name]; ok {
@@ -126,6 +131,7 @@ func (d *decoder) decode(root node) (*Config, error) {
 	if d.options.Listen != "" {
 		set(&cfg.Listen, hostPort)(root.child(d.flag("--listen", d.options.Listen), ""))
 	}
+	d.decodeAdmin(optional("admin"), found["admin"].yaml != nil)
 	d.decodeStore(optional("store"))
 	d.decodeRules(optional("rules"))
 	defaults := d.decodeUses(optional("default_rules"))

@@ -23,7 +23,10 @@ const (
 var yamlErrorLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 
 // readFile reads at most limit bytes. Its error leaves out the path.
-func readFile(path string, limit int64) ([]byte, error) {
+func (o Options) readFile(path string, limit int64) ([]byte, error) {
+	if o.BeforeRead != nil {
+		o.BeforeRead(path)
+	}
 	file, err := os.Open(path)
 	var data []byte
 	if err == nil {

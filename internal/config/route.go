@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/route"
 	"github.com/sluice/sluice/internal/span"
@@ -18,6 +19,9 @@ const (
 	maxRulesOnRoute = 32
 	defaultTimeout  = 60 * time.Second
 )
+
+// UnmatchedRoute stands, in metrics and logs, for the route of a request that has none.
+const UnmatchedRoute = "(unmatched)"
 
 // Route is some requests, their rules and their upstreams.
 type Route struct {
@@ -89,6 +93,9 @@ func (d *decoder) decodeRoute(n node) *Route {
 	}, "match", "upstream")
 	if len(r.Patterns) > 0 {
 		r.Name = cmp.Or(r.Name, r.Patterns[0].String())
+	}
+	if r.Name == UnmatchedRoute || !utf8.ValidString(r.Name) {
+		n.failf("a route's name must be UTF-8, and not %s", UnmatchedRoute)
 	}
 	return r
 }

@@ -30,6 +30,8 @@ func (d *decoder) upstream(n node) (*url.URL, bool) {
 		n.failf("an upstream has no credentials, query or fragment; see request_headers")
 	case reaches(u.Hostname(), port, d.config.Listen):
 		n.failf("this is the gateway's own address, %s, so requests would loop", d.config.Listen)
+	case reaches(u.Hostname(), port, d.config.Admin.Listen):
+		n.failf("this is the admin listener, %s, which must not be reachable through the public one", d.config.Admin.Listen)
 	default:
 		return u, true
 	}

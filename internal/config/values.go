@@ -153,7 +153,7 @@ func file(limit int64) reader[namedFile] {
 			path = filepath.Join(filepath.Dir(n.at.File), path)
 		}
 		n.decoder.config.Files = append(n.decoder.config.Files, path)
-		data, err := readFile(path, limit)
+		data, err := n.decoder.options.readFile(path, limit)
 		if err != nil {
 			n.failf("cannot read %s: %v", path, err)
 		}

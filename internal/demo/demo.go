@@ -4,16 +4,19 @@ package demo
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/sluice/sluice/examples/bookshelf/shelf"
+	"github.com/sluice/sluice/httplimit"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/daemon"
 	"github.com/sluice/sluice/internal/stores"
 )
 
@@ -21,8 +24,10 @@ const anyLoopbackPort = "127.0.0.1:0"
 
 // Options are the demo's flags.
 type Options struct {
-	// Listen defaults to the gateway's usual address or, if that is taken, a free port.
-	Listen string
+	// Listen and Admin default to the usual addresses or, if those are taken, free ports.
+	Listen, Admin string
+	// Traffic adds sample clients.
+	Traffic bool
 	// Store is a URL, for the gateway and the service alike. The default is memory.
 	Store string
 }
@@ -57,27 +62,44 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 }
 
 func runGateway(ctx context.Context, options Options, serviceURL string, out io.Writer) error {
-	cfg, err := config.Parse("sluice.yaml", shelf.GatewayConfig, config.Options{
-		Listen: options.Listen, Store: options.Store,
-		LookupEnv: func(name string) (string, bool) { return serviceURL, name == "BOOKSHELF_URL" },
+	d, err := daemon.New(daemon.Options{
+		Load:   func(func(string)) (*config.Config, error) { return load(options, serviceURL) },
+		Listen: options.listen, Stdout: out, Stderr: os.Stderr,
 	})
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", cmp.Or(options.Listen, config.DefaultListen))
-	if err != nil && options.Listen == "" {
-		listener, err = net.Listen("tcp", anyLoopbackPort)
+	if options.Traffic {
+		stop, err := startTraffic(ctx, d.Gateway)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
+	fmt.Fprintf(out, tour, d.URL)
+	return d.Run(ctx)
+}
+
+func load(options Options, serviceURL string) (*config.Config, error) {
+	cfg, err := config.Parse("sluice.yaml", shelf.GatewayConfig, config.Options{
+		Listen: options.Listen, Admin: options.Admin, Store: options.Store,
+		LookupEnv: func(name string) (string, bool) { return serviceURL, name == "BOOKSHELF_URL" },
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer listener.Close()
-	g, err := gateway.New(cfg, gateway.Options{})
-	if err != nil {
-		return err
+	cfg.Admin.Listen = cmp.Or(cfg.Admin.Listen, config.DefaultAdminListen)
+	cfg.Grants, err = httplimit.NewGrants([]byte(rand.Text() + rand.Text()))
+	return cfg, err
+}
+
+// listen takes a free port in place of a default one that is busy.
+func (o Options) listen(address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil && address != o.Listen && address != o.Admin {
+		return net.Listen("tcp", anyLoopbackPort)
 	}
-	fmt.Fprintf(out, tour, urlOf(listener))
-	return g.Serve(ctx, listener)
+	return listener, err
 }
 
 func serve(handler http.Handler) (*http.Server, string, error) {
@@ -87,15 +109,7 @@ func serve(handler http.Handler) (*http.Server, string, error) {
 	}
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	go server.Serve(listener) //nolint:errcheck // it ends with Close
-	return server, urlOf(listener), nil
-}
-
-func urlOf(listener net.Listener) string {
-	addr := *listener.Addr().(*net.TCPAddr)
-	if addr.IP.IsUnspecified() {
-		addr.IP = net.IPv4(127, 0, 0, 1)
-	}
-	return "http://" + addr.String()
+	return server, "http://" + listener.Addr().String(), nil
 }
 
 const tour = `The Bookshelf is behind a Sluice gateway at %[1]s. In another terminal, try:
@@ -115,5 +129,5 @@ Only failed logins count, 5 in 15 minutes. The password open-sesame costs nothin
 The service keeps to 10 calls a day with its ISBN provider, and answers the eleventh with 503:
   curl -i -H "X-API-Key: bob-demo-key" "%[1]s/isbn/9780142437247?try=[1-11]"
 
-Ctrl-C stops it.
+Ctrl-C stops it. The link below shows who is throttled, and holds the admin token.
 `

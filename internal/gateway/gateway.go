@@ -5,13 +5,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
+	"log"
 	"log/slog"
-	"net/http"
+	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/identity"
-	"github.com/sluice/sluice/internal/router"
+	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/stores"
 )
 
@@ -21,6 +23,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Store replaces the one that the configuration names. The gateway closes it.
 	Store *stores.Store
+	// AccessLog gets the lines of log.access. The default is standard output.
+	AccessLog io.Writer
 }
 
 // Gateway is an http.Handler. Its store and its upstream connections last for
@@ -29,16 +33,14 @@ type Gateway struct {
 	logger     *slog.Logger
 	store      *stores.Store
 	transports transports
-	current    atomic.Pointer[generation]
-}
+	monitor    *monitor.Monitor
+	accessOut  *log.Logger
+	current    atomic.Pointer[Generation]
+	stopping   atomic.Bool
 
-// generation is what one configuration makes.
-type generation struct {
-	config     *config.Config
-	identifier *identity.Identifier
-	router     *router.Router
-	// handlers pairs with router.Routes: each is a route's rules around its proxy.
-	handlers []http.Handler
+	// changing orders reloads and Close.
+	changing sync.Mutex
+	closed   bool
 }
 
 // New returns a gateway. It does not wait for its store or its upstreams.
@@ -50,30 +52,29 @@ func New(cfg *config.Config, options Options) (*Gateway, error) {
 			return nil, err
 		}
 	}
+	g.monitor, g.accessOut = monitor.New(g.store.Store), log.New(cmp.Or[io.Writer](options.AccessLog, os.Stdout), "", 0)
 	first, err := g.build(cfg, nil)
 	if err != nil {
 		return nil, errors.Join(err, g.store.Close(context.Background()))
 	}
-	g.current.Store(first)
+	g.adopt(first)
 	return g, nil
 }
 
-func (g *Gateway) build(cfg *config.Config, previous *identity.Identifier) (*generation, error) {
-	gen := &generation{config: cfg, identifier: identity.New(cfg.Identity, previous, g.logger, nil)}
-	var err error
-	if gen.router, err = router.New(cfg, g.store.Store, router.Hooks{Identify: gen.identifier.Identify}); err != nil {
-		gen.identifier.Close()
-		return nil, err
-	}
-	for _, route := range gen.router.Routes {
-		gen.handlers = append(gen.handlers, route.Limit.Wrap(g.newProxy(cfg, route.Route)))
-	}
-	return gen, nil
-}
+// Current returns the generation in force. Use one for the whole of a request.
+func (g *Gateway) Current() *Generation { return g.current.Load() }
+
+// Monitor returns the gateway's counters.
+func (g *Gateway) Monitor() *monitor.Monitor { return g.monitor }
 
 // Close releases the store and the idle connections. Call it after the last request.
 func (g *Gateway) Close(ctx context.Context) error {
-	g.current.Load().identifier.Close()
+	g.changing.Lock()
+	if !g.closed {
+		g.closed = true
+		g.current.Load().close()
+	}
+	g.changing.Unlock()
 	g.transports.closeIdle()
 	return g.store.Close(ctx)
 }

@@ -6,7 +6,10 @@ import (
 	"io"
 	"net/http"
 	"sync/atomic"
+	"time"
 
+	"github.com/sluice/sluice/httplimit"
+	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/router"
 	"github.com/sluice/sluice/internal/web"
 )
@@ -35,6 +38,9 @@ type exchange struct {
 	upload *watchedBody
 	// connected is set once the upstream may have seen the request.
 	connected atomic.Bool
+	status    int
+	// record is nil if the access log is off.
+	record *accessRecord
 }
 
 type exchangeKey struct{}
@@ -48,22 +54,40 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	gen, e := g.current.Load(), &exchange{}
 	e.Writer = web.Writer{ResponseWriter: w, Finisher: e}
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+	if gen.access != nil {
+		e.record = &accessRecord{start: time.Now()}
+		// The proxy ends a broken response with a panic.
+		defer gen.access.write(r, e)
+	}
 	if headerBytes(r) > maxHeaderBytes {
-		web.Error(&e.Writer, http.StatusRequestHeaderFieldsTooLarge, "the headers are over 64 KiB")
+		gen.reject(e, http.StatusRequestHeaderFieldsTooLarge, "the headers are over 64 KiB")
 		return
 	}
-	route, path, err := gen.router.Match(r)
+	route, path, err := gen.Router.Match(r)
 	if e.route = route; err == nil {
 		e.path, err = route.Rewriter.Apply(path)
 	}
 	switch {
 	case errors.Is(err, router.ErrNoRoute):
-		web.Error(&e.Writer, http.StatusNotFound, err.Error())
+		gen.reject(e, http.StatusNotFound, err.Error())
 	case err != nil:
-		web.Error(&e.Writer, http.StatusBadRequest, err.Error())
+		gen.reject(e, http.StatusBadRequest, err.Error())
 	default:
 		gen.handlers[route.Index].ServeHTTP(&e.Writer, r)
 	}
+}
+
+// reject answers a request that cannot come before any rule.
+func (gen *Generation) reject(e *exchange, status int, detail string) {
+	gen.Board.Route(e.routeName()).CountRequest(httplimit.Invalid)
+	web.Error(&e.Writer, status, detail)
+}
+
+func (e *exchange) routeName() string {
+	if e.route == nil {
+		return config.UnmatchedRoute
+	}
+	return e.route.Name
 }
 
 // headerBytes measures what net/http limits only to within 4 KiB.
@@ -79,6 +103,7 @@ func headerBytes(r *http.Request) int {
 
 // Finish implements web.Finisher, for every response.
 func (e *exchange) Finish(status int, header http.Header) {
+	e.status = status
 	if e.route != nil {
 		for name, values := range e.route.ResponseHeaders {
 			if header[name] = values; values[0] == "" {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/httplimit"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/web"
 )
 
@@ -31,20 +32,21 @@ type proxy struct {
 	route   *config.Route
 	proxies httplimit.Proxies
 	logger  *slog.Logger
+	counts  *monitor.Route
 	reverse httputil.ReverseProxy
 	// refunds reports whether a rule cares if a request reached the upstream.
 	refunds    bool
 	lastLogged atomic.Int64
 }
 
-func (g *Gateway) newProxy(cfg *config.Config, route *config.Route) *proxy {
-	p := &proxy{route: route, proxies: cfg.Proxies, logger: g.logger}
+func (g *Gateway) newProxy(cfg *config.Config, route *config.Route, counts *monitor.Route) *proxy {
+	p := &proxy{route: route, proxies: cfg.Proxies, logger: g.logger, counts: counts}
 	p.proxies.Header = http.CanonicalHeaderKey(p.proxies.Header)
 	p.refunds = slices.ContainsFunc(route.Uses, func(use config.Use) bool {
 		return use.Rule.HTTP.SettleHeader != "" || use.Rule.HTTP.RefundOn != nil
 	})
 	p.reverse = httputil.ReverseProxy{
-		Rewrite: p.rewrite, ModifyResponse: finishUpgrade, ErrorHandler: p.fail,
+		Rewrite: p.rewrite, ModifyResponse: p.answered, ErrorHandler: p.fail,
 		Transport: newUpstreams(route, &g.transports), FlushInterval: flushInterval, BufferPool: copyBuffers{},
 		ErrorLog: slog.NewLogLogger(g.logger.Handler(), slog.LevelDebug),
 	}
@@ -111,8 +113,9 @@ func (p *proxy) setForwarded(pr *httputil.ProxyRequest) {
 	}
 }
 
-// finishUpgrade gives a 101 its headers, which ReverseProxy writes by itself.
-func finishUpgrade(response *http.Response) error {
+// answered counts a response, and gives a 101 its headers, which ReverseProxy writes by itself.
+func (p *proxy) answered(response *http.Response) error {
+	p.counts.CountResponse(response.StatusCode)
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		ctx := response.Request.Context()
 		if admission := web.AdmissionOf(ctx); admission != nil {
@@ -126,6 +129,9 @@ func finishUpgrade(response *http.Response) error {
 func (p *proxy) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if admission := web.AdmissionOf(r.Context()); admission != nil {
 		admission.Unanswered(exchangeOf(r.Context()).connected.Load())
+	}
+	if r.Context().Err() == nil {
+		p.counts.CountUpstreamError()
 	}
 	if now, last := time.Now().UnixNano(), p.lastLogged.Load(); r.Context().Err() == nil &&
 		now-last >= int64(failureLogInterval) && p.lastLogged.CompareAndSwap(last, now) {

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/httplimit"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/route"
 	"github.com/sluice/sluice/internal/web"
 )
@@ -29,6 +30,8 @@ type Router struct {
 	Routes []*Route
 	// Limiters has each rule's limiter, by the rule's name.
 	Limiters map[string]*sluice.Limiter
+	// Rules has each rule by its name, for callers that bring a key and no request.
+	Rules map[string]*engine.Rule
 }
 
 // Route is a configured route with its middleware.
@@ -41,12 +44,18 @@ type Route struct {
 
 // New returns the router of a configuration.
 func New(cfg *config.Config, store *sluice.Store, hooks Hooks) (*Router, error) {
-	rt := &Router{Limiters: map[string]*sluice.Limiter{}}
+	rt := &Router{Limiters: map[string]*sluice.Limiter{}, Rules: map[string]*engine.Rule{}}
 	for _, rule := range cfg.Rules {
 		limiter := rule.Limiter
 		limiter.Store = store
 		var err error
 		if rt.Limiters[rule.Name], err = sluice.NewLimiter(limiter); err != nil {
+			return nil, fmt.Errorf("%s: %w", rule.At, err)
+		}
+		if rt.Rules[rule.Name], err = engine.NewRule(engine.RuleConfig{
+			Limiter: rt.Limiters[rule.Name], Plans: rule.HTTP.Plans, Overrides: rule.HTTP.Overrides,
+			IPv6Prefix: cfg.Proxies.IPv6Prefix, MaxWait: rule.HTTP.MaxWait, Shadow: rule.HTTP.Shadow,
+		}); err != nil {
 			return nil, fmt.Errorf("%s: %w", rule.At, err)
 		}
 	}

@@ -6,6 +6,11 @@ identity:
     clients: # A real file holds key_sha256, from `sluice key new`.
       - {id: alice, key: alice-demo-key, plan: free}
       - {id: bob, key: bob-demo-key, plan: pro}
+      # The sample clients of `sluice demo --traffic`.
+      - {id: carol, key: carol-demo-key, plan: pro}
+      - {id: dave, key: dave-demo-key, plan: pro}
+      - {id: erin, key: erin-demo-key, plan: free}
+      - {id: mallory, key: mallory-demo-key, plan: pro}
 
 rules:
   per-client:
@@ -15,6 +20,13 @@ rules:
       anonymous: 3/min
       free: 20/min
       pro: [600/min, 50/s]
+  searches:
+    key: [api_key, ip]
+    limit: 15/min
+  burst-trial: # Counted, not enforced: what would this limit refuse?
+    key: [api_key, ip]
+    limit: 20/s
+    mode: shadow
   failed-logins:
     key: ip
     limit: {capacity: 5, period: 15m, refill: interval}
@@ -30,6 +42,6 @@ routes:
     match: POST /login
     upstream: &shelf ${env:BOOKSHELF_URL:-http://127.0.0.1:9000}
     rules: [failed-logins]
-  - {name: search, match: GET /search, upstream: *shelf, rules: [per-client]}
+  - {name: search, match: GET /search, upstream: *shelf, rules: [per-client, searches]}
   - {name: isbn, match: "GET /isbn/{isbn}", upstream: *shelf, rules: [per-client]}
-  - {name: books, match: /, upstream: *shelf, rules: [per-client]}
+  - {name: books, match: /, upstream: *shelf, rules: [per-client, burst-trial]}

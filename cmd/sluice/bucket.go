@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/internal/admin"
+	"github.com/sluice/sluice/internal/config"
+)
+
+const adminTokenVariable = "SLUICE_ADMIN_TOKEN"
+
+type bucketCall func(*admin.Client, context.Context, admin.BucketName) (admin.Bucket, error)
+
+func newBucket() *cobra.Command {
+	var tokens int64
+	credit := newBucketCall("credit RULE KEY --tokens N", "Add tokens to a bucket, past its capacity",
+		func(c *admin.Client, ctx context.Context, name admin.BucketName) (admin.Bucket, error) {
+			return c.Credit(ctx, name, tokens)
+		})
+	addTokensFlag(credit, &tokens)
+	group := &cobra.Command{
+		Use: "bucket", Short: "Read or change a bucket of a running gateway", Args: cobra.NoArgs, RunE: needsSubcommand,
+		Example: "  export " + adminTokenVariable + "=...\n  sluice bucket get per-client api_key:alice",
+	}
+	group.AddCommand(
+		newBucketCall("get RULE KEY", "Show a bucket, and spend nothing", (*admin.Client).Bucket),
+		newBucketCall("reset RULE KEY", "Fill a bucket to its capacity", (*admin.Client).Reset),
+		credit,
+	)
+	return group
+}
+
+func newBucketCall(use, short string, call bucketCall) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: ruleAndKey}
+	plan := cmd.Flags().String("plan", "", "the bucket's `plan`, if the key has several buckets or none yet")
+	asJSON := addJSONFlag(cmd)
+	runOnAdmin(cmd, func(client *admin.Client, rule, key string) error {
+		bucket, err := call(client, cmd.Context(), admin.BucketName{Rule: rule, Key: key, Plan: *plan})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), bucket)
+		}
+		printBucket(cmd.OutOrStdout(), bucket)
+		return nil
+	})
+	return cmd
+}
+
+func printBucket(w io.Writer, b admin.Bucket) {
+	title := fmt.Sprintf("%s, %s", asText(b.Rule), asText(b.Key))
+	if b.Plan != "" {
+		title += ", plan " + asText(b.Plan)
+	}
+	switch {
+	case b.Unlimited:
+		fmt.Fprintf(w, "%s: unlimited\n", title)
+	case b.Exists:
+		fmt.Fprintf(w, "%s: %d remaining\n", title, b.Remaining)
+	default:
+		fmt.Fprintf(w, "%s: no bucket; a new one would hold %d\n", title, b.Remaining)
+	}
+	for _, l := range b.Limits {
+		full := "full"
+		if l.ResetAfterMS > 0 {
+			full += " in " + (time.Duration(l.ResetAfterMS) * time.Millisecond).String()
+		}
+		fmt.Fprintf(w, "  %s: %d of %d, %s\n", asText(l.Name), l.Remaining, l.Capacity, full)
+	}
+	if !b.Exists && !b.Unlimited && b.Key != "global" && !strings.Contains(b.Key, ":") {
+		fmt.Fprintln(w, "The key of a request starts with its source, as in ip:203.0.113.9 or api_key:alice.")
+	}
+}
+
+// asText quotes what a terminal might obey.
+func asText(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func ruleAndKey(cmd *cobra.Command, args []string) error {
+	if len(args) != 2 {
+		return fmt.Errorf("usage: %s", cmd.UseLine())
+	}
+	return nil
+}
+
+func addTokensFlag(cmd *cobra.Command, tokens *int64) {
+	cmd.Flags().Int64Var(tokens, "tokens", 0, "the `number` of tokens")
+	_ = cmd.MarkFlagRequired("tokens") // it exists
+}
+
+// runOnAdmin makes cmd a call to the admin API, about a rule and a key.
+func runOnAdmin(cmd *cobra.Command, run func(client *admin.Client, rule, key string) error) {
+	address := cmd.Flags().String("admin", "http://"+config.DefaultAdminListen, "the admin listener's `URL`; the token is in "+adminTokenVariable)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		token := strings.TrimSpace(os.Getenv(adminTokenVariable))
+		if token == "" {
+			return errors.New("set " + adminTokenVariable + " to admin.token, or to the token in the dashboard's link")
+		}
+		client, err := admin.NewClient(*address, token)
+		if err != nil {
+			return fmt.Errorf("--admin: %w", err)
+		}
+		err = run(client, args[0], args[1])
+		switch problem, answered := errors.AsType[*admin.Problem](err); {
+		case !answered:
+			return err
+		case problem.Status == http.StatusUnauthorized:
+			return errors.New("the gateway refused the token in " + adminTokenVariable)
+		case problem.Plans != nil:
+			return errors.New(asText(problem.Detail) + " (use --plan)")
+		default:
+			return errors.New(asText(problem.Detail))
+		}
+	}
+}

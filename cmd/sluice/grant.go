@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/httplimit"
+	"github.com/sluice/sluice/internal/admin"
+)
+
+func newGrant() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "grant RULE KEY --tokens N", Short: "Let one key spend extra tokens on one rule, for a while", Args: ruleAndKey,
+		Example: "  sluice grant per-client api_key:alice --tokens 5000 --ttl 2h",
+	}
+	var tokens int64
+	addTokensFlag(cmd, &tokens)
+	ttl := cmd.Flags().String("ttl", "1h", "the `duration` that the grant lasts, at most 366d")
+	asJSON := addJSONFlag(cmd)
+	runOnAdmin(cmd, func(client *admin.Client, rule, key string) error {
+		grant, err := client.Grant(cmd.Context(), rule, key, tokens, *ttl)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd.OutOrStdout(), grant)
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "Until %s, the client can spend %d extra tokens by sending:\n\n  %s: %s\n",
+			grant.ExpiresAt.Format(time.RFC3339), tokens, httplimit.GrantHeader, asText(grant.Grant))
+		return nil
+	})
+	return cmd
+}

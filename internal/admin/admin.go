@@ -1,0 +1,109 @@
+// Package admin is the admin listener: probes, metrics, the API under /v1/ and
+// the page at /. It also has the API's client.
+package admin
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/web"
+)
+
+const (
+	readTimeout = 30 * time.Second
+	// markHeader tells the client that it has not come to the public listener, or to an upstream behind it.
+	markHeader = "Sluice-Admin"
+)
+
+// Config is what the listener works on.
+type Config struct {
+	Gateway *gateway.Gateway
+	Logger  *slog.Logger
+	// Token returns the bearer token in force.
+	Token func() string
+	// Reload loads the configuration again.
+	Reload func() error
+}
+
+type api struct {
+	Config
+	endpoints map[string]endpoint
+}
+
+type endpoint struct {
+	method string
+	serve  http.HandlerFunc
+}
+
+// New returns the listener's handler.
+func New(cfg Config) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(cfg.Gateway.Monitor(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	a := &api{Config: cfg}
+	// A ServeMux would answer in plain text, and redirect before the token is checked.
+	a.endpoints = map[string]endpoint{
+		"/":        {http.MethodGet, servePage},
+		"/healthz": {http.MethodGet, serveOK},
+		"/readyz":  {http.MethodGet, a.serveReady},
+		"/metrics": {http.MethodGet, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP},
+
+		"/v1/rules":          {http.MethodGet, asJSON(a.rules)},
+		"/v1/stats":          {http.MethodGet, asJSON(a.stats)},
+		"/v1/top":            {http.MethodGet, asJSON(a.top)},
+		"/v1/buckets":        {http.MethodGet, asJSON(a.inspect)},
+		"/v1/buckets/reset":  {http.MethodPost, asJSON(a.reset)},
+		"/v1/buckets/credit": {http.MethodPost, asJSON(a.credit)},
+		"/v1/grants":         {http.MethodPost, asJSON(a.grant)},
+		"/v1/reload":         {http.MethodPost, asJSON(a.reload)},
+	}
+	return a
+}
+
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout)) // every real connection takes one
+	w.Header().Set(markHeader, "1")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	switch e, found := a.endpoints[r.URL.Path]; {
+	case strings.HasPrefix(r.URL.Path, "/v1/") && !a.authorized(r):
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		web.Error(w, http.StatusUnauthorized, "this call needs the admin token, as Authorization: Bearer TOKEN")
+	case !found:
+		web.Error(w, http.StatusNotFound, "the admin listener has no such path")
+	case r.Method != e.method && (r.Method != http.MethodHead || e.method != http.MethodGet):
+		w.Header().Set("Allow", e.method)
+		web.Error(w, http.StatusMethodNotAllowed, fmt.Sprintf("%s takes %s", r.URL.Path, e.method))
+	default:
+		e.serve(w, r)
+	}
+}
+
+func (a *api) authorized(r *http.Request) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	token = strings.TrimSpace(token)
+	// Hashes have one length, so not even the token's shows in the timing.
+	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(a.Token()))
+	return strings.EqualFold(scheme, "Bearer") && token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+func serveOK(w http.ResponseWriter, _ *http.Request) {
+	web.WriteBody(w, http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
+}
+
+func (a *api) serveReady(w http.ResponseWriter, r *http.Request) {
+	if err := a.Gateway.Ready(); err != nil {
+		web.Error(w, http.StatusServiceUnavailable, err.Error())
+		return
+	}
+	serveOK(w, r)
+}

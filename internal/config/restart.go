@@ -1,0 +1,24 @@
+package config
+
+import "reflect"
+
+// NeedsRestart names the settings in which next differs from c, of those that a
+// running gateway cannot change. It gives no values, as the store's are secret.
+func (c *Config) NeedsRestart(next *Config) (names []string) {
+	for _, setting := range []struct {
+		name string
+		same bool
+	}{
+		{"listen", c.Listen == next.Listen},
+		{"tls (on or off)", (c.Certificate == nil) == (next.Certificate == nil)},
+		{"admin.listen", c.Admin.Listen == next.Admin.Listen},
+		{"idle_timeout", c.IdleTimeout == next.IdleTimeout},
+		{"store", reflect.DeepEqual(c.Store, next.Store)},
+		{"log.format", c.Log.JSON == next.Log.JSON},
+	} {
+		if !setting.same {
+			names = append(names, setting.name)
+		}
+	}
+	return names
+}
