@@ -19,7 +19,7 @@ type Middleware struct {
 // Wrap returns a handler that passes next the requests that the rules admit.
 // Flushing and hijacking work through it.
 func (m *Middleware) Wrap(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return resolver{m, func(w http.ResponseWriter, r *http.Request) {
 		e := &exchange{caller: caller{request: r, config: &m.config}}
 		e.charges = e.firstCharges[:0]
 		if !e.resolve(w, m.rules) || !e.decide(w) {
@@ -32,7 +32,7 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 		e.Writer = web.Writer{ResponseWriter: w, Finisher: e}
 		next.ServeHTTP(&e.Writer, e.request.WithContext(context.WithValue(r.Context(), web.AdmissionKey{}, e)))
 		e.FinishOnce(http.StatusOK, w.Header())
-	})
+	}}
 }
 
 // DecisionFrom returns the take-all that admitted the request of ctx. Its Claims

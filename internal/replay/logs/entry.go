@@ -1,0 +1,115 @@
+// Package logs reads access logs as one stream of requests, in order of time.
+// No error of its own quotes a line, which may hold a secret.
+package logs
+
+import (
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/web"
+)
+
+// ForwardedFor is the header under which an Entry keeps a logged chain of addresses.
+const ForwardedFor = "X-Forwarded-For"
+
+var (
+	errFormat  = errors.New("it is cut off, or is not Common, Combined or JSON")
+	errTime    = errors.New("it has no valid time")
+	errClient  = errors.New("its client is not an IP address")
+	errRequest = errors.New("its request line is not HTTP")
+	errStatus  = errors.New("it has no valid status")
+
+	endOfTime = time.Date(2200, time.January, 1, 0, 0, 0, 0, time.UTC).UnixMicro()
+)
+
+// Entry is one request. What its log does not have is zero.
+type Entry struct {
+	// At is in Unix microseconds.
+	At     int64
+	Client netip.Addr
+	// Target is the path and the query, as they were sent.
+	Method, Host, Target string
+	// Header has only the headers that were asked for.
+	Header http.Header
+	Status int
+
+	User, Tenant, APIKey, Plan string
+	// Resolved says that Client is already the one behind any trusted proxies.
+	Resolved bool
+	// Late says that later requests have already left the stream.
+	Late bool
+
+	line int64
+	// size is about what the entry holds in memory.
+	size int
+}
+
+// parser reads the lines of one log, each in whichever format it has.
+type parser struct {
+	// headers are the canonical names of those to keep.
+	headers []string
+	// Neighbouring lines mostly have one stamp, and parsing it is slow.
+	stamp   string
+	stampAt int64
+}
+
+func (p *parser) parse(line string) (*Entry, error) {
+	e, parse := &Entry{}, p.parseCommon
+	if line[0] == '{' {
+		parse = p.parseJSON
+	}
+	switch err := parse(line, e); {
+	case err != nil:
+		return nil, err
+	case e.At <= 0 || e.At >= endOfTime:
+		return nil, errTime
+	case !e.Client.IsValid():
+		return nil, errClient
+	case !web.IsToken(e.Method) || e.Target == "":
+		return nil, errRequest
+	case e.Status < 0 || e.Status > 999:
+		return nil, errStatus
+	}
+	e.detach()
+	return e, nil
+}
+
+// setClient takes an address or, as logs behind a proxy have it, a chain of them.
+func (p *parser) setClient(e *Entry, chain string) {
+	comma := strings.LastIndexByte(chain, ',')
+	if e.Client, _ = web.ParseAddr(chain[comma+1:]); comma >= 0 {
+		p.addHeader(e, ForwardedFor, chain)
+	}
+}
+
+func (p *parser) addHeader(e *Entry, name, value string) {
+	// These stand for a header that was not sent, or that the server hides.
+	if value == "" || value == "-" || value == "REDACTED" {
+		return
+	}
+	i := slices.IndexFunc(p.headers, func(wanted string) bool { return strings.EqualFold(wanted, name) })
+	if i < 0 {
+		return
+	}
+	if e.Header == nil {
+		const mapBytes = 400
+		e.Header, e.size = http.Header{}, e.size+mapBytes
+	}
+	const stringBytes = 16
+	e.Header[p.headers[i]] = append(e.Header[p.headers[i]], strings.Clone(value))
+	e.size += stringBytes + len(value)
+}
+
+// detach copies e's text, so that waiting to be put in order keeps no whole line alive.
+func (e *Entry) detach() {
+	const structBytes = 220
+	text := e.Method + e.Host + e.Target + e.User + e.Tenant + e.APIKey + e.Plan
+	e.size += structBytes + len(text)
+	for _, field := range [...]*string{&e.Method, &e.Host, &e.Target, &e.User, &e.Tenant, &e.APIKey, &e.Plan} {
+		*field, text = text[:len(*field)], text[len(*field):]
+	}
+}

@@ -1,0 +1,149 @@
+package logs
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// caddyISO8601 is Caddy's time_format of that name.
+const caddyISO8601 = "2006-01-02T15:04:05Z0700"
+
+var (
+	errJSON       = errors.New("it is cut off, or is not valid JSON")
+	errNotRequest = errors.New("it is JSON, but not a request as Sluice, Caddy or Traefik logs one")
+)
+
+func (p *parser) parseJSON(line string, e *Entry) error {
+	if !gjson.Valid(line) {
+		return errJSON
+	}
+	switch fields := gjson.Parse(line); fields.Get("msg").Str {
+	case "request":
+		p.parseSluice(fields, e)
+	case "handled request", "NOP": // the latter if no handler answered
+		p.parseCaddy(fields, e)
+	case "":
+		if p.parseTraefik(fields, e); e.Method == "" {
+			return errNotRequest
+		}
+	default:
+		return errNotRequest
+	}
+	return nil
+}
+
+func (p *parser) parseSluice(fields gjson.Result, e *Entry) {
+	forwarded := true
+	for name, value := range fields.ForEach {
+		switch name.Str {
+		case "time":
+			e.At = parseTime(time.RFC3339, value.Str)
+		case "client":
+			p.setClient(e, value.Str)
+		case "method":
+			e.Method = value.Str
+		case "host":
+			e.Host = value.Str
+		case "path":
+			e.Target = value.Str
+		case "status":
+			e.Status = int(value.Int())
+		case "outcome":
+			forwarded = value.Str == "allowed"
+		case "user":
+			e.User = value.Str
+		case "tenant":
+			e.Tenant = value.Str
+		case "api_key":
+			e.APIKey = value.Str
+		case "plan":
+			e.Plan = value.Str
+		}
+	}
+	if e.Resolved = true; !forwarded {
+		// The gateway's own refusal says nothing of what the upstream would answer.
+		e.Status = 0
+	}
+}
+
+func (p *parser) parseCaddy(fields gjson.Result, e *Entry) {
+	var ended, lasted int64
+	for name, value := range fields.ForEach {
+		switch name.Str {
+		case "ts":
+			if ended = micros(value.Num); value.Type == gjson.String {
+				ended = cmp.Or(parseTime(time.RFC3339, value.Str), parseTime(caddyISO8601, value.Str))
+			}
+		case "duration":
+			lasted = micros(value.Num)
+		case "status":
+			e.Status = int(value.Int())
+		case "request":
+			p.parseCaddyRequest(value, e)
+		}
+	}
+	e.At = ended - lasted
+}
+
+func (p *parser) parseCaddyRequest(fields gjson.Result, e *Entry) {
+	var client, peer string
+	for name, value := range fields.ForEach {
+		switch name.Str {
+		case "client_ip":
+			client = value.Str
+		case "remote_ip", "remote_addr":
+			peer = value.Str
+		case "method":
+			e.Method = value.Str
+		case "host":
+			e.Host = value.Str
+		case "uri":
+			e.Target = value.Str
+		case "headers":
+			for header, values := range value.ForEach {
+				for _, one := range values.ForEach {
+					p.addHeader(e, header.Str, one.Str)
+				}
+			}
+		}
+	}
+	p.setClient(e, cmp.Or(client, peer))
+	e.Resolved = client != "" && client != peer
+}
+
+func (p *parser) parseTraefik(fields gjson.Result, e *Entry) {
+	var started, logged string
+	for name, value := range fields.ForEach {
+		switch name.Str {
+		case "StartUTC", "StartLocal":
+			started = value.Str
+		case "time":
+			logged = value.Str
+		case "ClientHost":
+			p.setClient(e, value.Str)
+		case "RequestMethod":
+			e.Method = value.Str
+		case "RequestHost":
+			e.Host = value.Str
+		case "RequestPath":
+			e.Target = value.Str
+		case "DownstreamStatus":
+			e.Status = int(value.Int())
+		default:
+			if header, isHeader := strings.CutPrefix(name.Str, "request_"); isHeader {
+				p.addHeader(e, header, value.Str)
+			}
+		}
+	}
+	e.At = parseTime(time.RFC3339, cmp.Or(started, logged))
+}
+
+// micros converts seconds, and stops at the end of time rather than overflow.
+func micros(seconds float64) int64 {
+	return int64(math.Round(min(max(seconds*1e6, 0), float64(endOfTime))))
+}

@@ -1,0 +1,69 @@
+package logs
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+)
+
+const (
+	maxLineBytes = 1 << 20
+	bufferBytes  = 64 << 10
+)
+
+var (
+	errTooLong = errors.New("it is over 1 MiB")
+	errUTF16   = errors.New("it is UTF-16; convert it, as with iconv -f UTF-16 -t UTF-8")
+)
+
+// lines splits a log, which may be gzip, holding one line at most.
+type lines struct {
+	reader  *bufio.Reader
+	gzipped bool
+	// number is that of the last line read.
+	number int64
+}
+
+// open reports any error with gzipped already set.
+func (l *lines) open(r io.Reader) error {
+	l.reader = bufio.NewReaderSize(r, bufferBytes)
+	if l.gzipped = l.startsWith("\x1f\x8b"); l.gzipped {
+		unzipped, err := gzip.NewReader(l.reader)
+		if err != nil {
+			return err
+		}
+		l.reader = bufio.NewReaderSize(unzipped, bufferBytes)
+	}
+	if l.startsWith("\xff\xfe") || l.startsWith("\xfe\xff") {
+		return errUTF16
+	}
+	return nil
+}
+
+func (l *lines) startsWith(magic string) bool {
+	start, _ := l.reader.Peek(len(magic)) // the next read meets the error again
+	return string(start) == magic
+}
+
+// next returns a line without the space around it. After errTooLong there are
+// more. With any other error, io.EOF too, comes what there was of a last line.
+func (l *lines) next() (string, error) {
+	l.number++
+	line, err := l.reader.ReadSlice('\n')
+	var long []byte
+	for errors.Is(err, bufio.ErrBufferFull) {
+		if len(long) <= maxLineBytes {
+			long = append(long, line...)
+		}
+		line, err = l.reader.ReadSlice('\n')
+	}
+	if long != nil {
+		if line = bytes.TrimRight(append(long, line...), "\r\n"); len(line) > maxLineBytes {
+			return "", errTooLong
+		}
+	}
+	// Files that were joined have a byte order mark on more than their first line.
+	return string(bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))), err
+}

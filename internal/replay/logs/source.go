@@ -1,0 +1,126 @@
+package logs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+)
+
+const (
+	// strayDistance is how far from all its neighbours a line's date is disbelieved.
+	strayDistance = int64(366 * 24 * time.Hour / time.Microsecond)
+	neighbours    = 2
+)
+
+var (
+	errStray  = errors.New("its date is over a year from those of the lines around it")
+	errBroken = errors.New("the file breaks off in it")
+)
+
+// source is one log's requests, in the order of its lines.
+type source struct {
+	name   string
+	lines  lines
+	parser parser
+	faults *Faults
+
+	// rank orders logs whose lines have equal times.
+	rank int64
+	// reached is how far the log has come in time.
+	reached int64
+
+	ahead                []*Entry
+	previous             int64
+	readable, unreadable int64
+	ended                bool
+}
+
+func openSource(input Input, headers []string, faults *Faults) (*source, error) {
+	s := &source{name: input.Name, parser: parser{headers: headers}, faults: faults}
+	if err := s.lines.open(input.Reader); err != nil {
+		return s, s.end(err)
+	}
+	return s, s.fill()
+}
+
+// next returns a request, or nil after the last.
+func (s *source) next() (*Entry, error) {
+	for len(s.ahead) > 0 {
+		e := s.ahead[0]
+		stray := s.isStray(e)
+		s.ahead = slices.Delete(s.ahead, 0, 1)
+		if err := s.fill(); err != nil {
+			return nil, err
+		}
+		if stray {
+			s.reject(e.line, errStray)
+			continue
+		}
+		// It takes two lines to move on, or one that is ahead would make all after it late.
+		s.reached, s.previous = max(s.reached, min(e.At, s.previous)), e.At
+		return e, nil
+	}
+	return nil, nil
+}
+
+func (s *source) isStray(e *Entry) bool {
+	near := func(at int64) bool { return max(at-e.At, e.At-at) <= strayDistance }
+	if s.readable <= neighbours || s.previous != 0 && near(s.previous) {
+		return false
+	}
+	return !slices.ContainsFunc(s.ahead[1:], func(next *Entry) bool { return near(next.At) })
+}
+
+// fill reads on until there is a request with its neighbours, or the log ends.
+func (s *source) fill() error {
+	for len(s.ahead) <= neighbours && !s.ended {
+		line, err := s.lines.next()
+		switch {
+		case errors.Is(err, errTooLong):
+			s.reject(s.lines.number, err)
+			continue
+		case line == "":
+		case err != nil && !errors.Is(err, io.EOF):
+			s.reject(s.lines.number, errBroken)
+		default:
+			s.add(line)
+		}
+		if err != nil {
+			return s.end(err)
+		}
+	}
+	return nil
+}
+
+func (s *source) add(line string) {
+	e, err := s.parser.parse(line)
+	if err != nil {
+		s.reject(s.lines.number, err)
+		return
+	}
+	e.line, s.ahead = s.lines.number, append(s.ahead, e)
+	s.readable++
+}
+
+func (s *source) reject(line int64, cause error) {
+	s.unreadable++
+	s.faults.add(BadLine{File: s.name, Line: line, Cause: cause.Error()})
+}
+
+// end returns the error that ended the log, unless the replay can go on.
+func (s *source) end(err error) error {
+	s.ended = true
+	switch {
+	case errors.Is(err, io.EOF):
+		if s.readable == 0 && s.unreadable > 0 {
+			s.faults.Files = append(s.faults.Files, s.name+" has no readable line.")
+		}
+	case s.lines.gzipped && !errors.Is(err, errUTF16):
+		s.faults.Files = append(s.faults.Files, fmt.Sprintf("%s is cut off or damaged (%v). What was read of it counts.", s.name, err))
+	default:
+		return fmt.Errorf("cannot read %s: %w", s.name, err)
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+const topKeys = 10
+
+// Count is some requests, and how many of them were refused.
+type Count struct {
+	Requests int64 `json:"requests"`
+	Limited  int64 `json:"limited"`
+}
+
+func (c *Count) add(refused bool) {
+	if c.Requests++; refused {
+		c.Limited++
+	}
+}
+
+// ruleTally is what one rule has met.
+type ruleTally struct {
+	*config.Rule
+	Count
+	// base is the limiter of callers with neither a listed plan nor an override.
+	base   *sluice.Limiter
+	series int
+
+	keys map[string]*keyTally
+	// sources are the kinds that any key was made of.
+	sources               map[string]bool
+	lackedKey, lackedCost int64
+	// sizers is by plan, with "" for the rule's own limit. It is nil unless limits are to be suggested.
+	sizers map[string]*sizer
+}
+
+type keyTally struct {
+	Count
+	shown string
+}
+
+func newRuleTally(rule *config.Rule, base *sluice.Limiter, series int, suggest bool) *ruleTally {
+	t := &ruleTally{Rule: rule, base: base, series: series, keys: map[string]*keyTally{}, sources: map[string]bool{}}
+	if suggest {
+		t.sizers = map[string]*sizer{}
+	}
+	return t
+}
+
+// passOver counts a request of which the rule asks nothing.
+func (t *ruleTally) passOver(r *engine.Resolution) {
+	if r.LacksKey {
+		t.lackedKey++
+	} else if r.LacksCost {
+		t.lackedCost++
+	}
+}
+
+func (t *ruleTally) count(r *engine.Resolution, at int64, refused, refunded bool) {
+	key := t.keys[r.Key]
+	if key == nil {
+		key = &keyTally{shown: r.ShownKey}
+		t.keys[r.Key] = key
+		for _, part := range engine.SplitKey(r.Key) {
+			kind, _, _ := strings.Cut(part, ":")
+			t.sources[kind] = true
+		}
+	}
+	t.add(refused)
+	key.add(refused)
+
+	if overridden := r.Budget.Plan == "" && r.Budget.Limiter != t.base; t.sizers == nil || overridden {
+		return
+	}
+	s := t.sizers[r.Budget.Plan]
+	if s == nil {
+		s = newSizer(r.Budget.Limiter.Config(), t.HTTP.MaxWait)
+		t.sizers[r.Budget.Plan] = s
+	}
+	s.observe(key, at, r.Cost, refunded)
+}
+
+// throttled returns the keys that were refused, the most often first.
+func (t *ruleTally) throttled() []KeyReport {
+	keys := []KeyReport{}
+	for _, key := range t.keys {
+		if key.Limited > 0 {
+			keys = append(keys, KeyReport{Key: Text(key.shown), Refused: key.Limited, Requests: key.Requests})
+		}
+	}
+	slices.SortFunc(keys, func(a, b KeyReport) int { return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(a.Key, b.Key)) })
+	return keys
+}

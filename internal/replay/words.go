@@ -1,0 +1,110 @@
+package replay
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+const maxShownBytes = 200
+
+// Text is what a client may have written. Only printable characters come out of it.
+type Text string
+
+// String escapes as Go does, and shortens what would fill a screen.
+func (t Text) String() string {
+	var shown []byte
+	for rest := string(t); rest != ""; {
+		if len(shown) >= maxShownBytes {
+			return string(shown) + "…"
+		}
+		r, size := utf8.DecodeRuneInString(rest)
+		char := rest[:size]
+		if rest = rest[size:]; r == utf8.RuneError || !strconv.IsPrint(r) {
+			quoted := strconv.Quote(char)
+			char = quoted[1 : len(quoted)-1]
+		}
+		shown = append(shown, char...)
+	}
+	return string(shown)
+}
+
+// MarshalJSON keeps the whole value, and escapes the controls that JSON lets through.
+func (t Text) MarshalJSON() ([]byte, error) {
+	encoded, err := json.Marshal(string(t))
+	var escaped []byte
+	for _, r := range string(encoded) {
+		if strconv.IsPrint(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return escaped, err
+}
+
+// grouped writes a count with commas.
+func grouped[N int | int64 | uint64](n N) string {
+	text := fmt.Sprint(n)
+	for i := len(text) - 3; i > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return grouped(n) + " " + noun
+}
+
+// share writes a percentage that never rounds a few to none, or most to all.
+func share[N int | int64](part, whole N) string {
+	switch percent := 100 * float64(part) / float64(max(whole, 1)); {
+	case part == 0 || part == whole:
+		return fmt.Sprintf("%.0f%%", percent)
+	case percent < 0.1:
+		return "<0.1%"
+	case percent > 99.9:
+		return ">99.9%"
+	default:
+		return fmt.Sprintf("%.1f%%", percent)
+	}
+}
+
+// Period says when the requests were.
+func (r *Report) Period() string {
+	return r.From.Format(time.DateTime) + " to " + r.To.Format(time.DateTime) + " UTC"
+}
+
+// Verdict says in a sentence what the rule did.
+func (r *RuleReport) Verdict() string {
+	switch {
+	case r.Requests == 0 && r.NotJudged > 0:
+		return "This log cannot judge the rule."
+	case r.Requests == 0:
+		return "No request counts against it."
+	case r.Limited == 0:
+		return fmt.Sprintf("Refuses none of %s, from %s.", counted(r.Requests, "request"), counted(r.Keys, "key"))
+	}
+	verb := "Refuses"
+	if r.Shadow {
+		verb = "If enforced, would refuse"
+	}
+	return fmt.Sprintf("%s %s of %s (%s), from %s of %s.", verb, grouped(r.Limited), counted(r.Requests, "request"),
+		share(r.Limited, r.Requests), grouped(r.KeysLimited), counted(r.Keys, "key"))
+}
+
+func (s Suggestion) String() string {
+	whose := "keys"
+	if s.Plan != "" {
+		whose = "the keys on the plan " + s.Plan
+	}
+	return fmt.Sprintf("%d%s is the smallest limit that never refuses %v%% of %s.", s.N, s.Per, s.Percent, whose)
+}
