@@ -2,6 +2,7 @@ package memory
 
 import (
 	"crypto/sha256"
+	"unsafe"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/meter"
@@ -22,7 +23,8 @@ type fixedKey [32]byte
 func newFixedKey(key string) (k fixedKey) {
 	const last = len(k) - 1
 	if len(key) > last {
-		k = sha256.Sum256([]byte(key))
+		// A conversion would allocate, and the hash only reads.
+		k = sha256.Sum256(unsafe.Slice(unsafe.StringData(key), len(key)))
 		k[last] = hashedKey
 		return k
 	}

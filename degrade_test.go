@@ -1,0 +1,91 @@
+package sluice_test
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sluice/sluice"
+)
+
+var errDown = errors.New("the network is down")
+
+func withFallback(store *sluice.Store, name string, mode sluice.OnStoreError) *sluice.Limiter {
+	return must(sluice.NewLimiter(sluice.Config{Name: name, Policy: parse("10/day"), Store: store, OnStoreError: mode}))
+}
+
+func TestAFrozenStoreOpensTheBreakerAndItsReturnClosesIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		backend := &faultyBackend{}
+		store := openStore(t, backend, sluice.StoreConfig{Timeout: 300 * time.Millisecond, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		limiter, thaw := withFallback(store, "l", sluice.Deny), backend.freeze()
+		for _, want := range []time.Duration{300, 300, 300, 0, 0} {
+			start := time.Now()
+			d := must(limiter.Take(t.Context(), "k", 1))
+			expect(t, "time to decide", time.Since(start), want*time.Millisecond)
+			expect(t, "unavailable for a second", d.Unavailable() && !d.Allowed() && d.RetryAfter() == time.Second, true)
+			expectError(t, d.Cause(), "no answer within 300ms")
+			synctest.Wait()
+		}
+		time.Sleep(time.Minute)
+		if sent := len(backend.batches()); store.Stats().Up || sent > 120 {
+			t.Errorf("up is %t after %d batches, want down and one probe at a time", store.Stats().Up, sent)
+		}
+
+		thaw()
+		time.Sleep(time.Second)
+		synctest.Wait()
+		expect(t, "lines when it went", strings.Count(log.String(), "is down"), 1)
+		expect(t, "lines when it returned", strings.Count(log.String(), "is back"), 1)
+		expect(t, "errors", store.Stats().Errors, 5)
+		d := must(limiter.Take(t.Context(), "k", 1))
+		expect(t, "degraded, with no call in between", d.Degraded(), false)
+		expect(t, "left after three takes that timed out, each charged once", d.Remaining(), 6)
+	})
+}
+
+func TestOnStoreError(t *testing.T) {
+	backend, ctx := &faultyBackend{}, t.Context()
+	backend.fail(errDown)
+	store := openStore(t, backend, sluice.StoreConfig{Replicas: 3, Timeout: time.Minute})
+	local, allow, deny := withFallback(store, "local", sluice.Local), withFallback(store, "allow", sluice.Allow), withFallback(store, "deny", sluice.Deny)
+
+	d := must(allow.Take(ctx, "k", 99))
+	expect(t, "Allow admits, and says why", d.Allowed() && errors.Is(d.Cause(), errDown), true)
+	expect(t, "Allow gives all that was asked for", must(allow.TakeUpTo(ctx, "k", 99)).Taken(), 99)
+
+	d = must(sluice.TakeAll(ctx, local.Claim("k", 1), allow.Claim("k", 1), deny.Claim("k", 1)))
+	expect(t, "Deny wins a take-all", d.Unavailable() && !d.Allowed() && d.Degraded(), true)
+	expectError(t, deny.Wait(ctx, "k", 1), "while the store is down")
+
+	d = must(sluice.TakeAll(ctx, allow.Claim("k", 99), local.Claim("k", 3)))
+	expect(t, "left of a third of 10, rounded up", d.Remaining(), 1)
+	d = must(local.Take(ctx, "k", 2))
+	expect(t, "Local refuses as a limit does", !d.Allowed() && d.Degraded() && !d.Unavailable(), true)
+
+	_, refund := local.Refund(ctx, "k", 1)
+	_, credit := allow.Credit(ctx, "k", 1)
+	_, reset := local.Reset(ctx, "k")
+	for _, err := range []error{refund, credit, reset, local.Delete(ctx, "k")} {
+		expect(t, "an amendment reports the failure", errors.Is(err, errDown), true)
+	}
+}
+
+func TestASettlementGoesToWhereTheChargeWasMade(t *testing.T) {
+	backend, ctx := &faultyBackend{}, t.Context()
+	limiter := withFallback(openStore(t, backend, sluice.StoreConfig{Timeout: time.Minute}), "l", sluice.Local)
+	shared := must(limiter.Take(ctx, "k", 4))
+
+	backend.fail(errDown)
+	fallback := must(limiter.Take(ctx, "k", 3))
+	_, err := sluice.Settle(ctx, shared, 0)
+	expect(t, "a shared charge cannot be settled locally", errors.Is(err, errDown), true)
+
+	backend.fail(nil)
+	expect(t, "left in the fallback", must(sluice.Settle(ctx, fallback, 1)).Remaining(), 9)
+	expect(t, "left in the store", must(limiter.Peek(ctx, "k", 0)).Remaining(), 6)
+}

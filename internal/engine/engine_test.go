@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestCanonicalKey(t *testing.T) {
+	hashed := HashedKeyPart("header", "abc")
+	for typed, want := range map[string]string{
+		"user:Alice": "user:Alice", "any text: at all": "any text: at all", "global": "global", "header:": "header:",
+		"header:abc": hashed, hashed: hashed, "header:" + strings.ToUpper(hashed[7:]): hashed,
+		"ip:2001:DB8:1:2::9": "ip:2001:db8:1:2::/64", "ip:2001:db8:1:2::/64": "ip:2001:db8:1:2::/64", "ip:::ffff:192.0.2.1": "ip:192.0.2.1",
+		"param:AB + header:abc":   "param:ab + " + hashed,
+		`header:"a + b" + global`: HashedKeyPart("header", "a + b") + " + global",
+	} {
+		if got := CanonicalKey(typed, 64); got != want {
+			t.Errorf("%q is %q, want %q", typed, got, want)
+		}
+	}
+}
+
+func FuzzKeyPartsJoinWithoutAmbiguity(f *testing.F) {
+	f.Add("a + tenant:b", "c")
+	f.Add(`"a`, `b" +`)
+	f.Add("a ", "+ \xff")
+	f.Fuzz(func(t *testing.T, user, tenant string) {
+		parts := []string{KeyPart("user", user), "global", KeyPart("tenant", tenant)}
+		if got := SplitKey(strings.Join(parts, KeyJoiner)); !slices.Equal(got, parts) {
+			t.Fatalf("%q splits into %q", parts, got)
+		}
+	})
+}
+
+func TestAGrantHoldsOnlyAsIssued(t *testing.T) {
+	signer, _ := NewSigner([]byte(strings.Repeat("a", 32)))
+	other, _ := NewSigner([]byte(strings.Repeat("b", 32)))
+	now := time.Unix(1_800_000_000, 0)
+	text, expires, err := signer.Issue("rule", "key", 500, time.Hour, now)
+	if err != nil || !expires.Equal(now.Add(time.Hour)) {
+		t.Fatal(expires, err)
+	}
+	if g := signer.Verify(text, "rule", "key", expires.Add(-time.Millisecond)); g == nil || g.Tokens != 500 {
+		t.Fatalf("verified as %+v", g)
+	}
+	for what, g := range map[string]*Grant{
+		"expired":        signer.Verify(text, "rule", "key", expires),
+		"another key":    signer.Verify(text, "rule", "kez", now),
+		"a shifted name": signer.Verify(text, "rul", "ekey", now),
+		"another secret": other.Verify(text, "rule", "key", now),
+	} {
+		if g != nil {
+			t.Errorf("a grant holds with %s", what)
+		}
+	}
+	// A changed spelling must be refused or, if it decodes alike, share the balance.
+	genuine := signer.Verify(text, "rule", "key", now)
+	for i := range text {
+		for _, c := range "AB_\n" {
+			if g := signer.Verify(text[:i]+string(c)+text[i+1:], "rule", "key", now); g != nil && *g != *genuine {
+				t.Errorf("changing byte %d gives another grant", i)
+			}
+		}
+	}
+	if _, err := NewSigner([]byte("short")); err == nil {
+		t.Error("a short secret was accepted")
+	}
+}

@@ -1,0 +1,107 @@
+package route
+
+import (
+	"strings"
+	"testing"
+)
+
+func mustPattern(t *testing.T, text string) Pattern {
+	t.Helper()
+	p, err := ParsePattern(text)
+	if err != nil {
+		t.Fatalf("%s: %v", text, err)
+	}
+	return p
+}
+
+func TestMatch(t *testing.T) {
+	for _, c := range []struct{ pattern, request, want string }{
+		{"/books", "GET h /Books/", "match"},
+		{"/books", "GET h /books/1", ""},
+		{"/books/", "GET h /books", "match"},
+		{"/books/**", "GET h /books/1/2", "match"},
+		{"/books/", "GET h /bookshelf", ""},
+		{"/books/{id}/*", "GET h /books/A%20B;v=1//x", "match id=a b"},
+		{"/books/{id}", "GET h /books/a%2Fb", "match id=a/b"},
+		{"/books/{id}", "GET h /books%2Fa", "match id=a"},
+		{"/books/{id}", "GET h /books/", ""},
+		{"/Bücher", "GET h /B%C3%9CCHER", "match"},
+		{"/search", "GET h /%C5%BFearch", "match"},
+		{"/a", "GET h /%2561", ""},
+		{"get /a", "HEAD h /a", "match"},
+		{"HEAD /a", "GET h /a", ""},
+		{"Example.com/", "GET EXAMPLE.com.:8080 /a", "match"},
+		{"*.example.com/", "GET badexample.com /a", ""},
+		{"[::1]/", "GET [::1]:80 /a", "match"},
+	} {
+		fields := strings.Fields(c.request)
+		path, err := ParsePath(fields[2])
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, p := "match", mustPattern(t, c.pattern)
+		if !p.Match(&Request{Method: fields[0], Host: fields[1], Path: path}, func(name, value string) { got += " " + name + "=" + value }) {
+			got = ""
+		}
+		if got != c.want {
+			t.Errorf("%s on %s gives %q, want %q", c.pattern, c.request, got, c.want)
+		}
+	}
+}
+
+func TestCovers(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"/", "GET a.com/x/"}: true, {"/a/", "/A"}: true, {"/a", "/a/"}: false, {"/{x}", "/a"}: true, {"/a", "/{x}"}: false,
+		{"GET /a", "HEAD /a"}: true, {"GET /a", "/a"}: false, {"*.a.com/", "*.b.a.com/"}: true, {"a.com/", "/"}: false, {"/*/", "/"}: false,
+	} {
+		if got := mustPattern(t, pair[0]).Covers(mustPattern(t, pair[1])); got != want {
+			t.Errorf("%s covers %s: %t, want %t", pair[0], pair[1], got, want)
+		}
+	}
+}
+
+func TestBadPatternsAndRewrites(t *testing.T) {
+	for _, text := range []string{"", "books", "GET", "GET POST /a", "/a b", "http://a/b", "a.com:80/", "a.*.com/", "/*.png", "/**/a", "/{a}/{a}", "/{a...}", "/a?b", "/../a"} {
+		if _, err := ParsePattern(text); err == nil {
+			t.Errorf("the pattern %q was accepted", text)
+		}
+	}
+	for _, pair := range [][2]string{{"(", "/"}, {"(a)", "/$2"}, {"(a)", "/$1x"}, {"a", "/${name}"}, {"a", "/b?c"}} {
+		if new(Rewriter).AddRewrite(pair[0], pair[1]) == nil {
+			t.Errorf("the rewrite %q was accepted", pair)
+		}
+	}
+}
+
+func TestARewriteCannotBeSteeredOutOfItsFolder(t *testing.T) {
+	var rw Rewriter
+	if err := rw.AddRewrite("^/files(.*)", "/public/$1"); err != nil {
+		t.Fatal(err)
+	}
+	path, _ := ParsePath("/files../secret")
+	if got, err := rw.Apply(path); err == nil {
+		t.Errorf("rewritten to %s", got)
+	}
+}
+
+func FuzzPath(f *testing.F) {
+	for _, seed := range []string{"/a/../b;x/%2e", "//A%2f..", "/%", `/gw\x`} {
+		f.Add(seed)
+	}
+	var rw Rewriter
+	if rw.SetStripPrefix("/gw") != nil || rw.AddRewrite("^/v1/(.*)", "/api/$1") != nil {
+		f.Fatal("bad rewriter")
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		path, err := ParsePath(raw)
+		if err != nil {
+			return
+		}
+		if again, err := ParsePath(path.Sent); err != nil || again.Sent != path.Sent {
+			t.Fatalf("%q is sent as %q, which is then read as %q with error %v", raw, path.Sent, again.Sent, err)
+		}
+		if out, err := rw.Apply(path); err == nil && (out[0] != '/' || strings.Contains(out+"/", "/../")) {
+			t.Fatalf("%q is rewritten to %q", raw, out)
+		}
+	})
+}
