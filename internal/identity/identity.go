@@ -95,36 +95,44 @@ func (id *Identifier) Ready() bool {
 // Identify returns the caller's identity. Where a request has both credentials,
 // the token's tenant and plan come first.
 func (id *Identifier) Identify(r *http.Request) (who httplimit.Identity) {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); id.tokens != nil && strings.EqualFold(scheme, "Bearer") {
+	key := id.apiKeys.keyOf(r)
+	var client Client
+	var issued bool
+	if key != "" {
+		// Looking up a hash tells a timing attacker nothing about a key.
+		client, issued = id.apiKeys.Clients[sha256.Sum256([]byte(key))]
+	}
+	// Where API keys come as bearer tokens, one credential is one or the other.
+	token, isBearer := bearerToken(r.Header.Get("Authorization"))
+	isToken := isBearer && id.tokens != nil && (token != key || !issued)
+	if isToken {
 		var failure Failure
-		if who, failure = id.tokens.verify(r.Context(), strings.TrimSpace(token)); failure != "" {
-			// The bearer token may be the API key.
-			if id.apiKeys == nil || !strings.EqualFold(id.apiKeys.Header, "Authorization") || failure != Malformed {
-				who.Rejected = true
-				id.fail(failure)
-			}
+		if who, failure = id.tokens.verify(r.Context(), token); failure != "" {
+			who.Rejected = true
+			id.fail(failure)
 		}
 	}
-	if key := id.apiKeys.keyOf(r); key != "" {
-		// Looking up a hash tells a timing attacker nothing about a key.
-		if client, issued := id.apiKeys.Clients[sha256.Sum256([]byte(key))]; issued {
-			who.APIKey, who.Tenant, who.Plan = client.ID, cmp.Or(who.Tenant, client.Tenant), cmp.Or(who.Plan, client.Plan)
-		} else {
-			id.fail(UnknownAPIKey)
-		}
+	if issued {
+		who.APIKey, who.Tenant, who.Plan = client.ID, cmp.Or(who.Tenant, client.Tenant), cmp.Or(who.Plan, client.Plan)
+	} else if key != "" && (!isToken || token != key) {
+		id.fail(UnknownAPIKey)
 	}
 	return who
 }
 
-func (k *APIKeys) keyOf(r *http.Request) string {
-	if k == nil {
-		return ""
+// bearerToken returns a header's value, without its scheme if that is Bearer.
+func bearerToken(value string) (token string, isBearer bool) {
+	if scheme, rest, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(rest), true
 	}
-	key := r.Header.Get(k.Header)
-	if scheme, rest, _ := strings.Cut(key, " "); strings.EqualFold(scheme, "Bearer") {
-		key = rest
+	return value, false
+}
+
+func (k *APIKeys) keyOf(r *http.Request) (key string) {
+	if k != nil {
+		key, _ = bearerToken(r.Header.Get(k.Header))
 	}
-	return strings.TrimSpace(key)
+	return key
 }
 
 func (id *Identifier) fail(reason Failure) {
