@@ -88,8 +88,8 @@ func (c Config) Redacted() string {
 // else, and then be quoted in a driver's error.
 func (c Config) parseURL() (*url.URL, error) {
 	u, err := url.Parse(c.URL)
-	if err != nil || strings.Contains(u.Path, "@") || strings.Contains(c.URL, "#") || u.User == nil && u.Path == "" && strings.Contains(u.RawQuery, "@") {
-		return nil, errors.New("the URL is not valid: check its host and port, and percent-encode any of @ / ? # % or a space in its password")
+	if err != nil || strings.Contains(u.Path+u.RawQuery, "@") || strings.Contains(c.URL, "#") {
+		return nil, errors.New("the URL is not valid: check its host and port, and percent-encode any of @ / ? # % or a space in its password and parameters")
 	}
 	return u, nil
 }
