@@ -1,0 +1,127 @@
+package importer
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// write lays out the Sluice file.
+func (c *conversion) write() *output {
+	out := &output{}
+	var names []string
+	for _, file := range c.files {
+		names = append(names, filepath.Base(file))
+	}
+	source := strings.Join(names, ", ")
+	if !slices.Equal(c.profiles, []string{"default"}) {
+		source += " (profiles: " + strings.Join(c.profiles, ", ") + ")"
+	}
+	out.comment("", "Imported from "+source+". Filters, routes and security in Java code are not here.")
+	if unrelated := c.unrelatedSections(c.root, ""); len(unrelated) > 0 {
+		out.comment("", "Sections that are not the gateway's, and are left out: "+strings.Join(unrelated, ", ")+".")
+	}
+	c.writeWarnings(out, "", nil)
+	out.blank()
+	out.fields("", c.listen, field{name: "store", value: c.store},
+		field{name: "identity", value: []field{{name: "api_keys", value: c.apiKeys}, {name: "jwt", value: c.jwt}}})
+
+	if len(c.rules) > 0 {
+		out.blank()
+		out.line("rules:", position{})
+	}
+	for _, r := range c.rules {
+		out.fields("  ", field{r.name, c.ruleFields(r), r.at})
+	}
+	out.blank()
+	out.line("routes:", position{})
+	for i, r := range c.routes {
+		if i > 0 {
+			out.blank()
+		}
+		if c.writeWarnings(out, "  ", r); !r.leftOut {
+			out.item("  ", r.fields())
+		}
+	}
+	return out
+}
+
+func (c *conversion) writeWarnings(out *output, indent string, about *springRoute) {
+	for _, w := range slices.SortedFunc(slices.Values(c.warnings[about]), compareWarnings) {
+		w.File = filepath.Base(w.File)
+		out.comment(indent, w.String())
+	}
+}
+
+func (c *conversion) ruleFields(r *rule) []field {
+	l := r.limit
+	if l.tokens == l.capacity {
+		l.tokens = ""
+	}
+	fields := []field{
+		{"key", r.key, c.keys.at},
+		{"limit", inline{
+			{name: "capacity", value: l.capacity}, {name: "tokens", value: l.tokens}, {name: "period", value: l.period},
+			{name: "refill", value: l.refill}, {name: "first_refill", value: l.firstRefill},
+		}, r.at},
+	}
+	add := func(name string, value any) { fields = append(fields, field{name, value, r.at}) }
+	if r.cost != "1" {
+		add("cost", r.cost)
+	}
+	add("status", r.status)
+	add("on_missing_key", r.onMissingKey)
+	add("remaining_header", r.remainingHeader)
+	switch {
+	case r.limiter == bucket4jLimiter:
+		add("on_store_error", "deny")
+		return fields
+	case r.hideHeaders:
+		add("headers", literal("[]"))
+	default:
+		add("headers", literal("[spring-redis]"))
+	}
+	add("on_store_error", "allow")
+	return fields
+}
+
+func (r *springRoute) fields() (fields []field) {
+	add := func(name string, value any) { fields = append(fields, field{name, value, r.source.at}) }
+	add("name", r.name)
+	var patterns, uses []string
+	for _, p := range r.patterns {
+		patterns = append(patterns, p.String())
+	}
+	add("match", patterns)
+	fields = append(fields, r.upstream)
+	add("strip_prefix", r.stripPrefix)
+	var rewrites []field
+	for _, step := range r.rewrites {
+		rewrites = append(rewrites, field{"", inline{{name: "from", value: step.from}, {name: "to", value: literal(quote(step.to, true))}}, step.at})
+	}
+	add("rewrite", rewrites)
+	add("request_headers", r.requestHeaders.fields())
+	add("response_headers", r.responseHeaders.fields())
+	if r.preserveHost {
+		add("preserve_host", literal("true"))
+	}
+	add("timeout", r.timeout)
+	for _, u := range r.uses {
+		if u.cost == u.rule.cost {
+			uses = append(uses, quote(u.rule.name, true))
+		} else {
+			uses = append(uses, inline{{name: "rule", value: u.rule.name}, {name: "cost", value: u.cost}}.String())
+		}
+	}
+	if len(uses) > 0 {
+		add("rules", literal("["+strings.Join(uses, ", ")+"]"))
+	}
+	return fields
+}
+
+func (h headers) fields() (fields []field) {
+	for _, one := range h {
+		fields = append(fields, field{one.name, one.values, one.at})
+	}
+	return fields
+}
