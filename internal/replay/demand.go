@@ -1,9 +1,6 @@
 package replay
 
-import (
-	"math/bits"
-	"slices"
-)
+import "math/bits"
 
 // demand finds, in one pass, the least N at which a bucket of N tokens that
 // gains N each period refuses none of a key's requests.
@@ -34,7 +31,7 @@ func (d *demand) observe(at, due, period, cost int64, refunded bool) {
 	for {
 		// N only grows, so a start from which the bucket refills is never the worst again.
 		for len(d.starts) > 1 && !steeper(d.starts[0], d.starts[1], point{}, point{period, d.least}) {
-			d.starts = slices.Delete(d.starts, 0, 1)
+			d.starts = d.starts[1:]
 		}
 		worst := d.starts[0]
 		needed := mulDivUp(end-worst.spent, uint64(period), uint64(period+due-worst.at))

@@ -50,6 +50,11 @@ func (j *judge) notes(faults logs.Faults) []string {
 			notes = append(notes, counted(requests, "request")+" "+fmt.Sprintf(format, args...))
 		}
 	}
+	for _, rule := range j.rules {
+		if rule.Requests == 0 && rule.lackedKey+rule.lackedCost > 0 {
+			notes = append(notes, fmt.Sprintf("The totals leave out the rule %q, which this log cannot judge.", rule.Name))
+		}
+	}
 	if faults.Crowded {
 		note(d.late, "came too far out of order, as five minutes of this log do not fit in memory, and met no rule. Sort it by time.")
 	} else {

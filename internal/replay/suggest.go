@@ -20,11 +20,14 @@ type sizer struct {
 	// These are in microseconds.
 	period, firstRefill, maxWait, keep int64
 
-	keys map[*keyTally]*sizedKey
+	keys []*sizedKey
 }
 
+// sizedKey is a key under one sizer. A key that changed its plan has several.
 type sizedKey struct {
 	demand
+	sizer *sizer
+	next  *sizedKey
 	// For an interval limit: the next refill, and when the bucket is full again.
 	refillAt, fullAt int64
 }
@@ -34,15 +37,17 @@ func newSizer(limiter sluice.Config, maxWait time.Duration) *sizer {
 	return &sizer{
 		limit: limit, period: limit.Period.Microseconds(), firstRefill: limit.FirstRefill.UnixMicro(),
 		maxWait: maxWait.Microseconds(), keep: cmp.Or(limiter.Keep, defaultKeep).Microseconds(),
-		keys: map[*keyTally]*sizedKey{},
 	}
 }
 
 func (s *sizer) observe(key *keyTally, at, cost int64, refunded bool) {
-	k := s.keys[key]
+	k := key.sized
+	for k != nil && k.sizer != s {
+		k = k.next
+	}
 	if k == nil {
-		k = &sizedKey{fullAt: -s.keep}
-		s.keys[key] = k
+		k = &sizedKey{sizer: s, next: key.sized, fullAt: -s.keep}
+		key.sized, s.keys = k, append(s.keys, k)
 	}
 	switch s.limit.Refill {
 	case sluice.Greedy:
@@ -106,11 +111,13 @@ func (s *sizer) suggest(plan string, percent float64) Suggestion {
 	if s.limit.Refill != sluice.Greedy {
 		suggestion.Per += " " + string(s.limit.Refill)
 	}
-	percents := []float64{50, 90, 95, 99, 99.9, 100, percent}
-	slices.Sort(percents)
-	for _, p := range slices.Compact(percents) {
-		suggestion.Ladder = append(suggestion.Ladder, stepAt(needs, p))
+	// Of the steps with one N, the one that was asked for stays, or else the highest.
+	ladder := []Step{suggestion.Step}
+	for _, p := range []float64{100, 99.9, 99, 95, 90, 50} {
+		ladder = append(ladder, stepAt(needs, p))
 	}
+	slices.SortStableFunc(ladder, func(a, b Step) int { return cmp.Compare(a.N, b.N) })
+	suggestion.Ladder = slices.CompactFunc(ladder, func(a, b Step) bool { return a.N == b.N })
 	return suggestion
 }
 

@@ -43,6 +43,7 @@ type ruleTally struct {
 type keyTally struct {
 	Count
 	shown string
+	sized *sizedKey
 }
 
 func newRuleTally(rule *config.Rule, base *sluice.Limiter, series int, suggest bool) *ruleTally {

@@ -18,6 +18,7 @@ const ForwardedFor = "X-Forwarded-For"
 
 var (
 	errFormat  = errors.New("it is cut off, or is not Common, Combined or JSON")
+	errReturn  = errors.New("it has a carriage return inside; lines must end in LF or CRLF")
 	errTime    = errors.New("it has no valid time")
 	errClient  = errors.New("its client is not an IP address")
 	errRequest = errors.New("its request line is not HTTP")
@@ -63,6 +64,9 @@ func (p *parser) parse(line string) (*Entry, error) {
 		parse = p.parseJSON
 	}
 	switch err := parse(line, e); {
+	case strings.Contains(line, "\r"):
+		// Fields after the known ones are ignored, so whole lines would be.
+		return nil, errReturn
 	case err != nil:
 		return nil, err
 	case e.At <= 0 || e.At >= endOfTime:
