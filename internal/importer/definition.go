@@ -8,7 +8,7 @@ import (
 
 const maxDefinitions = 64
 
-var definitionName = regexp.MustCompile(`^[A-Za-z][\w.-]{0,79}$`)
+var definitionName = regexp.MustCompile(`^\pL[\pL\w.-]{0,79}$`)
 
 // definition is a predicate or a filter, from either notation.
 type definition struct {

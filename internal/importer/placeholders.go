@@ -13,9 +13,9 @@ const (
 	maxPlaceholderDepth = 32
 	// maxWork bounds the bytes that are read, however placeholders, aliases and
 	// default filters multiply them.
-	maxWork = 8 << 20
+	maxWork = 16 << 20
 	// stepWork is charged for each step, so that empty values are not free.
-	stepWork = 16
+	stepWork = 64
 )
 
 var (
