@@ -31,7 +31,7 @@ func (d *demand) observe(at, due, period, cost int64, refunded bool) {
 	for {
 		// N only grows, so a start from which the bucket refills is never the worst again.
 		for len(d.starts) > 1 && !steeper(d.starts[0], d.starts[1], point{}, point{period, d.least}) {
-			d.starts = d.starts[1:]
+			d.dropFirstStart()
 		}
 		worst := d.starts[0]
 		needed := mulDivUp(end-worst.spent, uint64(period), uint64(period+due-worst.at))
@@ -54,6 +54,16 @@ func (d *demand) addStart(p point) {
 		n--
 	}
 	d.starts = append(d.starts[:n], p)
+}
+
+// dropFirstStart spares the usual, short hull an allocation, and a long one a copy.
+func (d *demand) dropFirstStart() {
+	const short = 16
+	if len(d.starts) <= short {
+		d.starts = append(d.starts[:0], d.starts[1:]...)
+	} else {
+		d.starts = d.starts[1:]
+	}
 }
 
 // steeper reports whether the line from a to b rises faster than that from c to d.

@@ -21,11 +21,11 @@ const defaultMaxKeys = 1_000_000
 
 // doubts counts the ways in which a replay may differ from the gateway.
 type doubts struct {
+	logs.Faults
 	late, unmatched, hostless int64
 	// unforwarded came from a trusted proxy and name no client; untrusted name
 	// one, and came from a private address that is not trusted.
 	unforwarded, untrusted int64
-	mostBuckets            int64
 	identified             bool
 }
 
@@ -43,8 +43,8 @@ func (d *doubts) observe(e *logs.Entry, r *http.Request, proxies *httplimit.Prox
 }
 
 // notes says what a reader must know before believing the figures.
-func (j *judge) notes(faults logs.Faults) []string {
-	d, notes := &j.doubts, append([]string{}, faults.Files...)
+func (j *judge) notes(d *doubts) []string {
+	notes := append([]string{}, d.Files...)
 	note := func(requests int64, format string, args ...any) {
 		if requests > 0 {
 			notes = append(notes, counted(requests, "request")+" "+fmt.Sprintf(format, args...))
@@ -55,7 +55,7 @@ func (j *judge) notes(faults logs.Faults) []string {
 			notes = append(notes, fmt.Sprintf("The totals leave out the rule %q, which this log cannot judge.", rule.Name))
 		}
 	}
-	if faults.Crowded {
+	if d.Crowded {
 		note(d.late, "came too far out of order, as five minutes of this log do not fit in memory, and met no rule. Sort it by time.")
 	} else {
 		note(d.late, "came over five minutes out of order, and met no rule. Logs that are named one by one are merged by time.")
@@ -68,9 +68,9 @@ func (j *judge) notes(faults logs.Faults) []string {
 	note(d.untrusted, "came through a proxy that is not in trusted_proxies, and counted as the proxy's own.")
 
 	maxKeys := int64(cmp.Or(j.config.Store.MaxKeys, defaultMaxKeys))
-	if kind, _ := j.config.Store.Kind(); kind == stores.Memory && d.mostBuckets > maxKeys {
+	if kind, _ := j.config.Store.Kind(); kind == stores.Memory && j.mostBuckets > maxKeys {
 		notes = append(notes, fmt.Sprintf("The replay held %s at once, and max_keys is %s. The gateway would evict some, and could refuse less.",
-			counted(d.mostBuckets, "bucket"), grouped(maxKeys)))
+			counted(j.mostBuckets, "bucket"), grouped(maxKeys)))
 	}
 	if unset := j.options.Unset; len(unset) > 0 {
 		notes = append(notes, "Not set in the environment: "+strings.Join(unset, ", ")+". Values that use these take their defaults, or are left out.")

@@ -8,11 +8,19 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/replay/logs"
+	"github.com/sluice/sluice/internal/router"
 )
 
-const batchSize = 512
+const (
+	batchSize = 256
+	batches   = 8
+	// unboundedKeys is the most that a store takes. Eviction is by chance, so it
+	// would make two replays of one log differ.
+	unboundedKeys = 1_000_000_000
+)
 
 // Options adjust a replay.
 type Options struct {
@@ -28,66 +36,48 @@ type Options struct {
 
 // Run replays logs. It contacts nothing that the configuration names.
 func Run(ctx context.Context, cfg *config.Config, inputs []logs.Input, options Options) (*Report, error) {
-	j, err := newJudge(cfg, options)
+	j, r := &judge{}, &reader{}
+	store, err := sluice.NewMemoryStore(sluice.StoreConfig{MaxKeys: unboundedKeys, Clock: j.clock})
 	if err != nil {
 		return nil, err
 	}
+	rt, err := router.New(cfg, store, router.Hooks{Identify: r.identify})
+	if err != nil {
+		return nil, err
+	}
+	j.prepare(cfg, options, store, rt)
+	r.prepare(cfg, options.Host, rt)
+
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Reading apart uses a second core, and lets ctx end a wait on standard input.
-	batches := make(chan batch, 4)
-	go read(ctx, inputs, wantedHeaders(cfg), batches)
+	empty, full := make(chan *batch, batches), make(chan *batch, batches)
+	for range batches {
+		empty <- &batch{}
+	}
+	go r.run(ctx, inputs, empty, full)
 	for {
-		var b batch
+		var b *batch
 		select {
-		case b = <-batches:
+		case b = <-full:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		for _, e := range b.entries {
-			if err := j.judge(ctx, e); err != nil {
-				return nil, err
-			}
+		if err := j.judgeAll(ctx, b); err != nil {
+			return nil, err
 		}
 		if options.Progress != nil {
 			options.Progress(j.total.Requests)
 		}
 		switch {
 		case b.err == nil:
+			empty <- b
 		case !errors.Is(b.err, io.EOF):
 			return nil, b.err
-		case j.total.Requests == 0 && b.faults.Unreadable > 0:
-			return nil, fmt.Errorf("no line is a request that replay can read; the first is %s", b.faults.FirstUnreadable[0])
+		case j.total.Requests == 0 && r.doubts.Unreadable > 0:
+			return nil, fmt.Errorf("no line is a request that replay can read; the first is %s", r.doubts.FirstUnreadable[0])
 		default:
-			return j.report(b.faults), nil
-		}
-	}
-}
-
-// batch is some requests. The last has an error, if only io.EOF, and the faults.
-type batch struct {
-	entries []*logs.Entry
-	err     error
-	faults  logs.Faults
-}
-
-func read(ctx context.Context, inputs []logs.Input, headers []string, batches chan<- batch) {
-	stream, err := logs.Open(inputs, headers)
-	for more := true; more; more = err == nil {
-		b := batch{entries: make([]*logs.Entry, 0, batchSize)}
-		for err == nil && len(b.entries) < batchSize {
-			var e *logs.Entry
-			if e, err = stream.Next(); err == nil {
-				b.entries = append(b.entries, e)
-			}
-		}
-		if b.err = err; errors.Is(err, io.EOF) {
-			b.faults = stream.Faults
-		}
-		select {
-		case batches <- b:
-		case <-ctx.Done():
-			return
+			return j.report(&r.doubts), nil
 		}
 	}
 }

@@ -54,18 +54,18 @@ type KeyReport struct {
 	Requests int64 `json:"requests"`
 }
 
-func (j *judge) report(faults logs.Faults) *Report {
+func (j *judge) report(d *doubts) *Report {
 	r := &Report{
 		Requests: j.total.Requests, Allowed: j.total.Requests - j.total.Limited, Limited: j.total.Limited,
-		Unreadable: faults.Unreadable, Unmatched: j.doubts.unmatched, Late: j.doubts.late,
+		Unreadable: d.Unreadable, Unmatched: d.unmatched, Late: d.late,
 		Rules: map[string]*RuleReport{}, Routes: map[string]Count{},
-		UnreadableLines: append([]logs.BadLine{}, faults.FirstUnreadable...), Notes: j.notes(faults), timeline: j.timeline,
+		UnreadableLines: append([]logs.BadLine{}, d.FirstUnreadable...), Notes: j.notes(d), timeline: j.timeline,
 	}
 	if r.Requests > 0 {
 		r.From, r.To = time.UnixMicro(j.timeline.first).UTC(), time.UnixMicro(j.timeline.last).UTC()
 	}
 	for _, rule := range j.rules {
-		r.Rules[rule.Name] = rule.report(j.options.Suggest, j.doubts.identified)
+		r.Rules[rule.Name] = rule.report(j.options.Suggest, d.identified)
 	}
 	for i, route := range j.routes {
 		r.Routes[j.config.Routes[i].Name] = route.Count

@@ -32,10 +32,7 @@ func (p *parser) parseCommon(line string, e *Entry) error {
 		}
 		p.addHeader(e, name, value)
 	}
-	if stamp != p.stamp {
-		p.stamp, p.stampAt = stamp, parseTime(commonStamp, stamp)
-	}
-	e.At = p.stampAt
+	e.At = p.commonTime(stamp)
 	p.setCommonClient(e, who)
 
 	e.Method, request, _ = strings.Cut(request, " ")
@@ -50,6 +47,20 @@ func (p *parser) parseCommon(line string, e *Entry) error {
 		return errStatus
 	}
 	return nil
+}
+
+func (p *parser) commonTime(stamp string) int64 {
+	const maxStamps = 512
+	at, known := p.stamps[stamp]
+	if known || len(stamp) > 2*len(commonStamp) {
+		return at
+	}
+	if p.stamps == nil || len(p.stamps) >= maxStamps {
+		p.stamps = map[string]int64{}
+	}
+	at = parseTime(commonStamp, stamp)
+	p.stamps[strings.Clone(stamp)] = at
+	return at
 }
 
 // setCommonClient leaves out the user, which is whatever name the client typed.

@@ -44,6 +44,8 @@ type Entry struct {
 	// Late says that later requests have already left the stream.
 	Late bool
 
+	// rank and line order entries of equal time.
+	rank int
 	line int64
 	// size is about what the entry holds in memory.
 	size int
@@ -53,33 +55,34 @@ type Entry struct {
 type parser struct {
 	// headers are the canonical names of those to keep.
 	headers []string
-	// Neighbouring lines mostly have one stamp, and parsing it is slow.
-	stamp   string
-	stampAt int64
+	// stamps has recent Common times, which repeat and are slow to parse.
+	stamps map[string]int64
 }
 
-func (p *parser) parse(line string) (*Entry, error) {
-	e, parse := &Entry{}, p.parseCommon
+// parse fills in a zero Entry, and keeps no part of line.
+func (p *parser) parse(line string, e *Entry) (err error) {
 	if line[0] == '{' {
-		parse = p.parseJSON
+		err = p.parseJSON(line, e)
+	} else {
+		err = p.parseCommon(line, e)
 	}
-	switch err := parse(line, e); {
+	switch {
 	case strings.Contains(line, "\r"):
 		// Fields after the known ones are ignored, so whole lines would be.
-		return nil, errReturn
+		return errReturn
 	case err != nil:
-		return nil, err
+		return err
 	case e.At <= 0 || e.At >= endOfTime:
-		return nil, errTime
+		return errTime
 	case !e.Client.IsValid():
-		return nil, errClient
+		return errClient
 	case !web.IsToken(e.Method) || e.Target == "":
-		return nil, errRequest
+		return errRequest
 	case e.Status < 0 || e.Status > 999:
-		return nil, errStatus
+		return errStatus
 	}
 	e.detach()
-	return e, nil
+	return nil
 }
 
 // setClient takes an address or, as logs behind a proxy have it, a chain of them.
@@ -108,9 +111,9 @@ func (p *parser) addHeader(e *Entry, name, value string) {
 	e.size += stringBytes + len(value)
 }
 
-// detach copies e's text, so that waiting to be put in order keeps no whole line alive.
+// detach copies e's text out of its line, in one allocation.
 func (e *Entry) detach() {
-	const structBytes = 220
+	const structBytes = 300 // with the slack of the slice that holds it
 	text := e.Method + e.Host + e.Target + e.User + e.Tenant + e.APIKey + e.Plan
 	e.size += structBytes + len(text)
 	for _, field := range [...]*string{&e.Method, &e.Host, &e.Target, &e.User, &e.Tenant, &e.APIKey, &e.Plan} {

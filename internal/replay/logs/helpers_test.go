@@ -38,7 +38,7 @@ func drain(t *testing.T, s *Stream) (entries []*Entry) {
 		} else if err != nil {
 			t.Fatal(err)
 		}
-		entries = append(entries, e)
+		entries = append(entries, new(*e))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+	"unsafe"
 )
 
 const (
@@ -47,8 +48,9 @@ func (l *lines) startsWith(magic string) bool {
 	return string(start) == magic
 }
 
-// next returns a line without the space around it. After errTooLong there are
-// more. With any other error, io.EOF too, comes what there was of a last line.
+// next returns a line without the space around it, which is valid only until the
+// next call. After errTooLong there are more. With any other error, io.EOF too,
+// comes what there was of a last line.
 func (l *lines) next() (string, error) {
 	l.number++
 	line, err := l.reader.ReadSlice('\n')
@@ -65,5 +67,6 @@ func (l *lines) next() (string, error) {
 		}
 	}
 	// Files that were joined have a byte order mark on more than their first line.
-	return string(bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))), err
+	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
+	return unsafe.String(unsafe.SliceData(line), len(line)), err
 }

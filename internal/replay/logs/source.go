@@ -27,11 +27,11 @@ type source struct {
 	faults *Faults
 
 	// rank orders logs whose lines have equal times.
-	rank int64
+	rank int
 	// reached is how far the log has come in time.
 	reached int64
 
-	ahead                []*Entry
+	ahead                []Entry
 	previous             int64
 	readable, unreadable int64
 	ended                bool
@@ -45,32 +45,32 @@ func openSource(input Input, headers []string, faults *Faults) (*source, error) 
 	return s, s.fill()
 }
 
-// next returns a request, or nil after the last.
-func (s *source) next() (*Entry, error) {
+// next moves a request into e, or reports false after the last.
+func (s *source) next(e *Entry) (bool, error) {
 	for len(s.ahead) > 0 {
-		e := s.ahead[0]
-		stray := s.isStray(e)
+		*e = s.ahead[0]
 		s.ahead = slices.Delete(s.ahead, 0, 1)
+		stray := s.isStray(e.At)
 		if err := s.fill(); err != nil {
-			return nil, err
+			return false, err
 		}
 		if stray {
 			s.reject(e.line, errStray)
 			continue
 		}
 		// It takes two lines to move on, or one that is ahead would make all after it late.
-		s.reached, s.previous = max(s.reached, min(e.At, s.previous)), e.At
-		return e, nil
+		s.reached, s.previous, e.rank = max(s.reached, min(e.At, s.previous)), e.At, s.rank
+		return true, nil
 	}
-	return nil, nil
+	return false, nil
 }
 
-func (s *source) isStray(e *Entry) bool {
-	near := func(at int64) bool { return max(at-e.At, e.At-at) <= strayDistance }
+func (s *source) isStray(at int64) bool {
+	near := func(other int64) bool { return max(at-other, other-at) <= strayDistance }
 	if s.readable <= neighbours || s.previous != 0 && near(s.previous) {
 		return false
 	}
-	return !slices.ContainsFunc(s.ahead[1:], func(next *Entry) bool { return near(next.At) })
+	return !slices.ContainsFunc(s.ahead, func(next Entry) bool { return near(next.At) })
 }
 
 // fill reads on until there is a request with its neighbours, or the log ends.
@@ -95,12 +95,12 @@ func (s *source) fill() error {
 }
 
 func (s *source) add(line string) {
-	e, err := s.parser.parse(line)
-	if err != nil {
+	e := Entry{line: s.lines.number}
+	if err := s.parser.parse(line, &e); err != nil {
 		s.reject(s.lines.number, err)
 		return
 	}
-	e.line, s.ahead = s.lines.number, append(s.ahead, e)
+	s.ahead = append(s.ahead, e)
 	s.readable++
 }
 

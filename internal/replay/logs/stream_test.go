@@ -66,8 +66,23 @@ func steadyLog(start time.Duration, count int, step time.Duration) string {
 func TestOnlyFiveMinutesWait(t *testing.T) {
 	s := open(t, steadyLog(time.Hour, 3600, time.Second), steadyLog(0, 3600, time.Second))
 	for range 7200 {
-		if e, err := s.Next(); err != nil || e.Late || len(s.waiting) > 310 {
-			t.Fatalf("got %+v and %v, with %d waiting", e, err, len(s.waiting))
+		if e, err := s.Next(); err != nil || e.Late || len(s.waiting.seconds) > 310 {
+			t.Fatalf("got %+v and %v, with %d seconds waiting", e, err, len(s.waiting.seconds))
+		}
+	}
+}
+
+func TestEntriesOutliveTheBufferOfTheirLines(t *testing.T) {
+	var log strings.Builder
+	const count = 3000
+	for i := range count {
+		fmt.Fprintf(&log, "%s \"-\" \"agent %d\"\n", strings.TrimSpace(line(time.Duration(i/3)*time.Second, fmt.Sprint(i))), i)
+	}
+	entries := drain(t, open(t, log.String()))
+	for i := range count {
+		e := entries[i]
+		if got, want := fmt.Sprint(e.At, e.Method, e.Target, e.Header), fmt.Sprintf("%dGET/%dmap[User-Agent:[agent %[2]d]]", noon.UnixMicro()+int64(i/3)*1e6, i); got != want {
+			t.Fatalf("got %s, want %s", got, want)
 		}
 	}
 }
@@ -76,8 +91,8 @@ func TestACrowdedLogStaysWithinItsRoom(t *testing.T) {
 	s := open(t, steadyLog(0, 1000, 0))
 	s.room = 10_000
 	for i := range 1000 {
-		if e, err := s.Next(); err != nil || e.Late || e.Target != fmt.Sprint("/", i) || len(s.waiting) > 50 {
-			t.Fatalf("got %+v and %v, with %d waiting", e, err, len(s.waiting))
+		if e, err := s.Next(); err != nil || e.Late || e.Target != fmt.Sprint("/", i) || len(s.ready) > 50 {
+			t.Fatalf("got %+v and %v, with %d waiting", e, err, len(s.ready))
 		}
 	}
 	if !s.Faults.Crowded {
