@@ -69,6 +69,8 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
+      # It cannot follow a response through the tests' must helper.
+      - {path: '_test\.go', linters: [bodyclose], source: 'must\('}
       # An example is for reading.
       - {path: 'example.*_test\.go', linters: [gocritic], text: exitAfterDefer}
 

@@ -72,7 +72,7 @@ func TestAnUnreadableBucketFailsAloneAndStays(t *testing.T) {
 		expectError(t, err, "unreadable")
 	}
 	expect(t, "up", store.Stats().Up, true)
-	expect(t, "stored bytes", fmt.Sprint(backend.values["l:future"]), "[2 0 0]")
+	expect(t, "stored bytes", string(backend.values["l:future"]), "\x02\x00\x00")
 	expect(t, "error of Delete", limiter.Delete(t.Context(), "future"), nil)
 	expect(t, "cause after Delete", must(limiter.Take(t.Context(), "future", 1)).Cause(), nil)
 }

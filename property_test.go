@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -68,11 +69,11 @@ func TestNoWindowAdmitsMoreThanCapacityPlusRefill(t *testing.T) {
 			history = append(history, admission{latest, must(take(d.upTo(limits[0].Capacity))).Taken()})
 
 			var sum int64
-			for i := len(history) - 1; i >= 0; i-- {
-				sum += history[i].tokens
+			for _, since := range slices.Backward(history) {
+				sum += since.tokens
 				for _, l := range limits {
-					if refill := mostRefilled(l, latest.Sub(history[i].at)); refill.Cmp(big.NewInt(sum-l.Capacity)) < 0 {
-						t.Errorf("%d admitted in %s, with a capacity of %d and a refill of %s", sum, latest.Sub(history[i].at), l.Capacity, refill)
+					if refill := mostRefilled(l, latest.Sub(since.at)); refill.Cmp(big.NewInt(sum-l.Capacity)) < 0 {
+						t.Errorf("%d admitted in %s, with a capacity of %d and a refill of %s", sum, latest.Sub(since.at), l.Capacity, refill)
 						return
 					}
 				}

@@ -15,6 +15,9 @@ type Identity struct {
 	// APIKey is the id of an issued key, never the key itself.
 	APIKey string
 	Plan   string
+	// APIKeyPlan, if set, is the plan in place of Plan for a bucket keyed by
+	// APIKey, so that neither credential can lend its plan to the other.
+	APIKeyPlan string
 	// Claims are verified claims, for the key [Claim].
 	Claims map[string]string
 	// Rejected says that a bearer token was sent and did not hold, so that a
@@ -49,8 +52,12 @@ func (c *caller) who() *Identity {
 	return &c.identity
 }
 
-func (c *caller) plan() string {
+// plan returns the caller's plan for a key of some source.
+func (c *caller) plan(source string) string {
 	id := c.who()
+	if source == apiKeySource && id.APIKeyPlan != "" {
+		return id.APIKeyPlan
+	}
 	if id.Plan == "" && id.User == "" && id.Tenant == "" && id.APIKey == "" && len(id.Claims) == 0 {
 		return engine.Anonymous
 	}

@@ -65,7 +65,7 @@ type Rule struct {
 
 	// Cost defaults to 1.
 	Cost Cost
-	// SettleHeader names a response header in which the handler states the real
+	// SettleHeader names a response header or trailer in which the handler states the real
 	// cost. The difference is charged or refunded, and the client does not see it.
 	SettleHeader string
 	// RefundOn reports the statuses that give the cost back. The cost is charged
@@ -175,6 +175,16 @@ func (r *rule) check(cfg *Config) error {
 	for _, status := range []int{r.Status, r.MissingKeyStatus} {
 		if status != 0 && (status < 400 || status > 599) {
 			return fmt.Errorf("a status must be from 400 to 599, not %d", status)
+		}
+	}
+	for plan := range r.Plans {
+		if cfg.Identify == nil && !strings.EqualFold(plan, engine.Anonymous) {
+			return fmt.Errorf("the plan %q needs Config.Identify", plan)
+		}
+	}
+	for key := range r.Overrides {
+		if !engine.HasSource(key) {
+			return errors.New("the key of an override needs its source, as in user:alice")
 		}
 	}
 	switch {

@@ -35,13 +35,14 @@ func NewGrants(secret []byte) (*Grants, error) {
 
 // Issue returns a grant for the client to send in [GrantHeader], and when it
 // expires: after ttl, at most 366 days. The key is spelled as operators see it,
-// such as "api_key:alice". Issue does no I/O.
+// such as "api_key:alice". A bare IPv6 address stands for its /64, so under another
+// [Proxies].IPv6Prefix give the network. Issue does no I/O.
 func (g *Grants) Issue(rule, key string, tokens int64, ttl time.Duration) (grant string, expires time.Time, err error) {
 	if g.signer == nil {
 		return "", time.Time{}, errZeroGrants
 	}
-	if rule == "" || key == "" {
-		return "", time.Time{}, errors.New("httplimit: a grant needs a rule and a key")
+	if rule == "" || !engine.HasSource(key) {
+		return "", time.Time{}, errors.New("httplimit: a grant needs a rule, and a key with its source, such as user:alice")
 	}
 	grant, expires, err = g.signer.Issue(rule, engine.CanonicalKey(key, engine.DefaultIPv6Prefix), tokens, ttl, time.Now())
 	if err != nil {

@@ -49,26 +49,18 @@ func JSONArrayCost(pointer string) Cost {
 // longestArray returns the length of the array at path in valid JSON, or -1.
 // Parsers differ on repeated names and on letter case, so every reading counts.
 func longestArray(value []byte, path []string) int64 {
-	decoder := json.NewDecoder(bytes.NewReader(value))
-	opening, _ := decoder.Token()
-	isArray := opening == json.Delim('[')
-	if !isArray && (len(path) == 0 || opening != json.Delim('{')) {
+	value = bytes.TrimSpace(value)
+	isArray := value[0] == '['
+	if !isArray && (len(path) == 0 || value[0] != '{') {
 		return -1
 	}
 	longest, count := int64(-1), int64(0)
-	var member json.RawMessage
-	for ; decoder.More(); count++ {
-		var name string
+	for rest := bytes.TrimSpace(value[1 : len(value)-1]); len(rest) > 0; count++ {
+		var name, member []byte
 		if !isArray {
-			token, _ := decoder.Token()
-			name, _ = token.(string)
-		} else if len(path) > 0 {
-			name = strconv.FormatInt(count, 10)
+			name, rest = cutJSON(rest, ':')
 		}
-		if decoder.Decode(&member) != nil {
-			return -1
-		}
-		if len(path) > 0 && strings.EqualFold(name, path[0]) {
+		if member, rest = cutJSON(rest, ','); len(path) > 0 && isStep(name, count, path[0]) {
 			longest = max(longest, longestArray(member, path[1:]))
 		}
 	}
@@ -76,6 +68,38 @@ func longestArray(value []byte, path []string) int64 {
 		return count
 	}
 	return longest
+}
+
+// cutJSON cuts valid JSON at the first separator outside every string, array and
+// object. It is many times quicker than a json.Decoder on a long array, whose
+// sender may be throttled already.
+func cutJSON(text []byte, separator byte) (before, after []byte) {
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '[' || c == '{':
+			depth++
+		case c == ']' || c == '}':
+			depth--
+		case c == separator && depth == 0:
+			return text[:i], text[i+1:]
+		}
+	}
+	return text, nil
+}
+
+// isStep reports whether a pointer's step picks a member, by its quoted name or else its index.
+func isStep(quotedName []byte, index int64, step string) bool {
+	if quotedName == nil {
+		return strconv.FormatInt(index, 10) == step
+	}
+	var name string
+	return json.Unmarshal(quotedName, &name) == nil && strings.EqualFold(name, step)
 }
 
 // readBody reads the body once, and puts back what it read.

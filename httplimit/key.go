@@ -93,9 +93,11 @@ func Tenant() Key {
 	return identityKey("tenant", "a verified tenant", func(id *Identity) string { return id.Tenant })
 }
 
+const apiKeySource = "api_key"
+
 // APIKey is the APIKey of the request's [Identity].
 func APIKey() Key {
-	return identityKey("api_key", "a valid API key", func(id *Identity) string { return id.APIKey })
+	return identityKey(apiKeySource, "a valid API key", func(id *Identity) string { return id.APIKey })
 }
 
 // Claim is one of the Claims of the request's [Identity].

@@ -31,7 +31,9 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 		}
 		e.Writer = web.Writer{ResponseWriter: w, Finisher: e}
 		next.ServeHTTP(&e.Writer, e.request.WithContext(context.WithValue(r.Context(), web.AdmissionKey{}, e)))
-		e.FinishOnce(http.StatusOK, w.Header())
+		if e.FinishOnce(http.StatusOK, w.Header()); e.amends {
+			e.settleByTrailers(w.Header())
+		}
 	}}
 }
 
@@ -54,6 +56,9 @@ type exchange struct {
 	firstCharges [2]charge
 	shadows      []charge
 	decision     sluice.Decision
+	// status is the response's, and results are the claims as it has settled them.
+	status  int
+	results []sluice.Decision
 
 	// amends reports whether any rule, applied or not, looks at the response.
 	amends bool

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -74,6 +76,8 @@ func TestBadConfigs(t *testing.T) {
 		"cannot contain ~":      {Rules: rules{{Limiter: limiter("a~plan~pro", "1/s")}}},
 		"different stores":      {Rules: rules{{Limiter: l}, {Limiter: onBackend(t, brokenBackend{}, sluice.Local, "1/s")}}},
 		"needs Config.Identify": {Rules: rules{{Limiter: l, Key: httplimit.FirstOf(httplimit.User(), httplimit.ClientIP())}}},
+		`"pro" needs Config`:    {Rules: rules{{Limiter: l, Plans: map[string]sluice.Policy{"pro": sluice.Unlimited()}}}},
+		"needs its source":      {Rules: rules{{Limiter: l, Overrides: map[string]sluice.Policy{"alice": sluice.Unlimited()}}}},
 		"need a key":            {Rules: rules{{Limiter: l, Key: httplimit.AllOf()}}},
 		"zero Key":              {Rules: rules{{Limiter: l, Key: httplimit.FirstOf(httplimit.Key{})}}},
 		"not a header name":     {Rules: rules{{Limiter: l, Key: httplimit.Header("X Key")}}},
@@ -221,4 +225,34 @@ func TestFlushingAndHijackingWork(t *testing.T) {
 	hijacked := must(http.Get(server.URL))
 	hijacked.Body.Close()
 	expect(t, "status", hijacked.StatusCode, 204)
+}
+
+func TestJSONArrayCost(t *testing.T) {
+	for _, c := range []struct{ pointer, body, wantRemaining string }{
+		{"", ` [ "a,\"]", {"b": [1, 2]}, [3, 4] ] `, "97"},
+		{"/a~1b/1/rows", `{"x:,": "\\", "a/b": [{"rows": []}, {"r\u006fws" : [1, 2]}]}`, "98"},
+		{"/rows", `{"rows": [ ]}`, "99"},
+		{"/rows", `{"a": {"rows": [1]}}`, ""},
+		{"/0", `{}`, ""},
+		{"", `"[1]"`, ""},
+	} {
+		w := httptest.NewRecorder()
+		limited(nothing, httplimit.Rule{Limiter: limiter("r", "100/day"), Cost: httplimit.JSONArrayCost(c.pointer)}).
+			ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(c.body)))
+		expect(t, c.body, w.Header().Get("X-RateLimit-Remaining"), c.wantRemaining)
+	}
+}
+
+func TestThePeerOfAUnixSocketIsLocal(t *testing.T) {
+	var key string
+	h := must(httplimit.New(httplimit.Config{
+		Rules:       []httplimit.Rule{{Limiter: limiter("r", "5/h")}},
+		Proxies:     httplimit.Proxies{Trusted: []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}},
+		ObserveRule: func(e httplimit.RuleEvent) { key = e.Key },
+	})).Wrap(nothing)
+	r := httptest.NewRequestWithContext(context.WithValue(t.Context(), http.LocalAddrContextKey, &net.UnixAddr{}), http.MethodGet, "/", nil)
+	r.RemoteAddr = "@"
+	r.Header.Set("X-Forwarded-For", "203.0.113.9")
+	h.ServeHTTP(httptest.NewRecorder(), r)
+	expect(t, "key", key, "ip:203.0.113.9")
 }

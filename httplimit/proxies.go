@@ -16,7 +16,8 @@ type Proxies struct {
 	_ [0]func()
 
 	// Trusted are the proxies whose Header is believed. The client is the
-	// rightmost address in it that is not one of them.
+	// rightmost address in it that is not one of them. The peer of a Unix socket
+	// counts as 127.0.0.1.
 	Trusted []netip.Prefix
 	// Header lists addresses, or is "Forwarded". The default is X-Forwarded-For.
 	Header string

@@ -45,7 +45,7 @@ func (r *rule) resolve(c *caller) (charge, *objection) {
 	}
 	var plan string
 	if r.engine.HasPlans() {
-		plan = c.plan()
+		plan = c.plan(key.scope)
 	}
 	budget := r.engine.Budget(key.text, plan)
 	if budget.Unlimited {

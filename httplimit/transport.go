@@ -3,8 +3,8 @@ package httplimit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
@@ -22,8 +22,6 @@ const (
 	// A 429 without Retry-After is retried after this, doubled each time.
 	firstBackoff = 250 * time.Millisecond
 	maxJitter    = 2 * time.Second
-	// This much of a refusal's body is read, so that its connection can be reused.
-	maxDrainedBytes = 4 << 10
 )
 
 // Transport is an http.RoundTripper that keeps within a quota and backs off.
@@ -79,35 +77,52 @@ func (e *QuotaError) Error() string {
 func (e *QuotaError) Unwrap() error { return e.Cause }
 
 // RoundTrip implements http.RoundTripper. If it stops retrying, because of
-// MaxRetries or because the server asks for longer than MaxWait, it returns the
+// MaxRetries or because the next wait would pass MaxWait, it returns the
 // server's last 429.
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	t.once.Do(t.setUp)
-	key := strings.ToLower(request.URL.Host)
+	ctx, key := request.Context(), strings.ToLower(request.URL.Host)
 	if t.Key != nil {
 		key = t.Key(request)
 	}
-	ctx, backoff := request.Context(), time.Duration(0)
+	if err := t.await(ctx, key, 0); err != nil {
+		closeBody(request)
+		return nil, err
+	}
 	for retries := 0; ; retries++ {
-		if err := t.await(ctx, key, backoff); err != nil {
-			if request.Body != nil {
-				request.Body.Close()
-			}
-			return nil, err
-		}
 		response, err := t.base().RoundTrip(request)
 		if err != nil {
 			return nil, err
 		}
-		backoff = t.heed(ctx, key, response, retries)
-		if response.StatusCode != http.StatusTooManyRequests || retries >= cmp.Or(t.MaxRetries, defaultMaxRetries) || backoff > t.patience(ctx) {
+		backoff := t.heed(ctx, key, response, retries)
+		if response.StatusCode != http.StatusTooManyRequests || retries >= cmp.Or(t.MaxRetries, defaultMaxRetries) {
 			return response, nil
 		}
 		if request = replay(request); request == nil {
 			return response, nil
 		}
-		_, _ = io.CopyN(io.Discard, response.Body, maxDrainedBytes)
-		response.Body.Close()
+		if err = t.await(ctx, key, backoff); err != nil {
+			closeBody(request)
+		}
+		if _, noQuota := errors.AsType[*QuotaError](err); noQuota {
+			return response, nil
+		}
+		if response.Body.Close(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// CloseIdleConnections closes those of Base, for http.Client.CloseIdleConnections.
+func (t *Transport) CloseIdleConnections() {
+	if base, ok := t.base().(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+func closeBody(request *http.Request) {
+	if request.Body != nil {
+		request.Body.Close()
 	}
 }
 

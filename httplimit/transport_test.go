@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -44,9 +45,7 @@ func refusing(n int64, status int, header http.Header) *inProcess {
 	s := &inProcess{}
 	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s.calls.Load() <= n {
-			for name, values := range header {
-				w.Header()[name] = values
-			}
+			maps.Copy(w.Header(), header)
 			w.WriteHeader(status)
 		}
 		if r.Body != nil {
@@ -232,4 +231,11 @@ func TestNothingIsSentOnADegradedDecisionUnlessToldTo(t *testing.T) {
 		t.Errorf("got %v after %d calls, want the store's failure and none", err, server.calls.Load())
 	}
 	expect(t, "answer", must(post(t.Context(), &httplimit.Transport{Base: server, Limiter: quota, SendWhenDegraded: true}, nil)), "200 ")
+}
+
+func TestTheLast429IsReturnedWhenTheRetryHasNoQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		transport := &httplimit.Transport{Base: refusing(1, 429, after("1")), Limiter: limiter("quota", "1/day")}
+		expect(t, "answer", must(post(t.Context(), transport, strings.NewReader("body"))), "429 body")
+	})
 }

@@ -36,6 +36,11 @@ func TestWarnings(t *testing.T) {
 		{"", "a: {limit: 1/day}", "a", ""},
 		{"listen: ':80'", byAddress, "b", "no trusted_proxies"},
 		{"listen: ':80'\ntrusted_proxies: 10.0.0.0/8", byAddress, "b", ""},
+		{"identity: {jwt: {jwks_url: 'https://a.test'}}", byAddress, "b", "no audience"},
+		{"identity: {api_keys: {clients: []}}", byAddress, "b", "has no clients"},
+		{"identity: {api_keys: {clients: [{id: a, key: k, plan: x}, {id: a, key: l}]}}", byAddress, "b", `"a" has keys on different plans`},
+		{"identity: {api_keys: {clients: {id: a, key: k}}}", "a: {key: api_key, limit: 1/s, overrides: {'api_key:k': 2/s}}", "a", "names no client's id"},
+		{"identity: {api_keys: {clients: {id: a, key: k}}}", "a: {key: api_key, limit: 1/s, overrides: {'api_key:a': 2/s}}", "a", ""},
 		{"identity: {jwt: {secret: short}}", byAddress, "b", "under 32 bytes"},
 	} {
 		warnings := report(t, c.top, c.rules, c.used).Warnings

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/stores"
 )
 
@@ -55,12 +57,46 @@ func Warnings(cfg *config.Config) []Warning {
 	if kind == stores.Memory && cfg.Store.Replicas > 1 {
 		w.addf(config.Position{}, "each of the %d replicas admits the whole limit from its own memory; set store.url to share one", cfg.Store.Replicas)
 	}
+	w.ofClients(cfg)
 	if jwt := cfg.Identity.JWT; jwt != nil {
+		if jwt.JWKSURL != "" && len(jwt.Audiences) == 0 {
+			w.addf(config.Position{}, "identity.jwt has no audience, so a token that its provider made for another application is an identity too")
+		}
 		if jwt.Secret != nil && len(jwt.Secret) < sha256.Size {
 			w.addf(config.Position{}, "identity.jwt.secret has under 32 bytes, so it can be guessed from one token")
 		}
 	}
 	return w
+}
+
+func (w *warnings) ofClients(cfg *config.Config) {
+	keys := cfg.Identity.APIKeys
+	if keys == nil || keys.Incomplete {
+		return
+	}
+	if len(keys.Clients) == 0 {
+		w.addf(config.Position{}, "identity.api_keys has no clients")
+	}
+	plans, mixed := map[string]string{}, map[string]bool{}
+	for _, client := range keys.Clients {
+		key := engine.KeyPart("api_key", client.ID)
+		if plan, listed := plans[key]; listed && !strings.EqualFold(plan, client.Plan) {
+			mixed[client.ID] = true
+		}
+		plans[key] = client.Plan
+	}
+	for _, id := range slices.Sorted(maps.Keys(mixed)) {
+		w.addf(config.Position{}, "the client %q has keys on different plans, and gets a bucket for each", id)
+	}
+	for _, rule := range cfg.Rules {
+		for key := range rule.HTTP.Overrides {
+			if _, listed := plans[engine.SplitKey(key)[0]]; !listed && strings.HasPrefix(key, "api_key:") {
+				// It is not quoted, since it may be the key in place of its id.
+				w.addf(rule.At, "an api_key override of the rule %q names no client's id", rule.Name)
+				break
+			}
+		}
+	}
 }
 
 func isAddress(s config.Source) bool { return s.Kind == "ip" }

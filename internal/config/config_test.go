@@ -153,6 +153,7 @@ func TestNoFaultShowsASecret(t *testing.T) {
 		"grants: {secret: SECRET}", "grants: SECRET", "identity: {jwt: {jwks_url: 'ftp://a?SECRET'}}",
 		"identity: {api_keys: {clients: [{id: a, key_sha256: SECRET}]}}", "identity: {api_keys: {clients: [SECRET]}}",
 		"rules: {r: {limit: 1/s, overrides: {'header:SECRET': 0/s}}}",
+		"identity: {api_keys: {clients: [{id: a, key:SECRET}]}}", "identity: {api_keys: {clients: {SECRET: a}}}", "grants: {secret:SECRET}",
 		"listen: ${env:S}", "rules: {r: {limit: '5/${env:S}'}}",
 	} {
 		got := faults(aRoute+strings.ReplaceAll(text, "SECRET", secret), withEnv("S", secret))

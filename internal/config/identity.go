@@ -11,6 +11,7 @@ import (
 const maxClients = 100_000
 
 func (d *decoder) decodeIdentity(n node) {
+	n.amongSecrets = true
 	n.decode(fields{"api_keys": d.decodeAPIKeys, "jwt": d.decodeJWT})
 }
 
@@ -24,9 +25,11 @@ func (d *decoder) decodeAPIKeys(n node) {
 		"file": func(n node) {
 			f, ok := file(maxFileBytes)(n)
 			if !ok {
+				keys.Incomplete = true
 				return
 			}
-			if root, ok := d.document(f.path, f.data); ok && root.isMapping() {
+			root, ok := d.document(f.path, f.data)
+			if root.amongSecrets = true; ok && root.isMapping() {
 				root.decode(fields{"clients": addClients}, "clients")
 			} else if ok {
 				addClients(root)
@@ -60,6 +63,7 @@ func decodeClients(n node, keys *identity.APIKeys) {
 		client, hash = identity.Client{}, nil
 		item.exactlyOne(item.decode(known, "id"), "key", "key_sha256")
 		if hash == nil {
+			keys.Incomplete = true
 			continue
 		}
 		if holder, taken := keys.Clients[*hash]; taken {

@@ -20,6 +20,8 @@ type node struct {
 	at      Position
 	// path leads to the value, such as rules.logins.limit.
 	path string
+	// amongSecrets keeps unknown keys out of messages: a slip can turn a secret into one.
+	amongSecrets bool
 }
 
 // failf lists a fault of n.
@@ -47,7 +49,7 @@ func (n node) child(value *yaml.Node, path string) node {
 	for value.Kind == yaml.AliasNode {
 		value = value.Alias
 	}
-	return node{decoder: n.decoder, yaml: value, at: at, path: path}
+	return node{decoder: n.decoder, yaml: value, at: at, path: path, amongSecrets: n.amongSecrets}
 }
 
 func (n node) isMapping() bool { return n.yaml.Kind == yaml.MappingNode }
@@ -149,7 +151,11 @@ func (n node) decode(known fields, required ...string) map[string]node {
 		if !valid {
 			hint := Suggest(name, slices.Collect(maps.Keys(known)))
 			hints += hint //nolint:modernize // there is seldom more than one
-			e.key.failf("unknown key %.40q%s", e.name, hint)
+			if n.amongSecrets && !strings.HasSuffix(hint, "?") || strings.Contains(name, ":") {
+				e.key.failf("unknown key, not shown in case it is a secret (is a space missing after a colon?)%s", hint)
+			} else {
+				e.key.failf("unknown key %.40q%s", e.name, hint)
+			}
 			continue
 		}
 		if found[name] = e.value; decode != nil {

@@ -47,7 +47,7 @@ func gateway(t *testing.T, storeFields, rules string) *sluice {
 	routes := ""
 	for line := range strings.Lines(strings.TrimSpace(rules)) {
 		name, _, _ := strings.Cut(strings.TrimSpace(line), ":")
-		routes += fmt.Sprintf("{match: /%s, upstream: UPSTREAM, rules: %[1]s}, ", name) //nolint:modernize // there are a few
+		routes += fmt.Sprintf("{match: /%s, upstream: UPSTREAM, rules: %[1]s}, ", name)
 	}
 	return start(t, "serve", "--config", configFile(t, fmt.Sprintf("store: {%s}\nroutes: [%s]\nrules:%s", storeFields, routes, rules)))
 }

@@ -91,6 +91,7 @@ func (s *Signer) Verify(text, rule, key string, now time.Time) *Grant {
 }
 
 func (s *Signer) sign(body []byte, rule, key string) []byte {
+	rule = strings.ToLower(rule)
 	mac := hmac.New(sha256.New, s.secret)
 	fmt.Fprintf(mac, "%s%s%d:%s%s", grantPrefix, body, len(rule), rule, key)
 	return mac.Sum(nil)

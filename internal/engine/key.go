@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -50,6 +51,11 @@ func CanonicalKey(text string, ipv6Prefix int) string {
 		parts[i] = canonicalPart(part, ipv6Prefix)
 	}
 	return strings.Join(parts, KeyJoiner)
+}
+
+// HasSource reports whether text is spelled as a request's key is.
+func HasSource(text string) bool {
+	return !slices.ContainsFunc(SplitKey(text), func(part string) bool { return part != "global" && strings.IndexByte(part, ':') < 1 })
 }
 
 // SplitKey returns the parts of a combined key.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -38,7 +40,9 @@ type exchange struct {
 	upload *watchedBody
 	// connected is set once the upstream may have seen the request.
 	connected atomic.Bool
-	status    int
+	// onAnswer, if set, is called when the upstream's headers arrive.
+	onAnswer func()
+	status   int
 	// record is nil if the access log is off.
 	record *accessRecord
 }
@@ -63,6 +67,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		gen.reject(e, http.StatusRequestHeaderFieldsTooLarge, "the headers are over 64 KiB")
 		return
 	}
+	dropHopHeaders(r.Header, gen.Config.Proxies.Header)
 	route, path, err := gen.Router.Match(r)
 	if e.route = route; err == nil {
 		e.path, err = route.Rewriter.Apply(path)
@@ -88,6 +93,20 @@ func (e *exchange) routeName() string {
 		return config.UnmatchedRoute
 	}
 	return e.route.Name
+}
+
+// dropHopHeaders removes the headers that Connection keeps from the upstream, so
+// that no rule charges by a cost or a key that the upstream will not see.
+func dropHopHeaders(header http.Header, clientIPHeader string) {
+	for _, line := range header["Connection"] {
+		for name := range strings.SplitSeq(line, ",") {
+			name = strings.TrimSpace(name)
+			// The proxy reads these itself.
+			if !slices.ContainsFunc([]string{"Connection", "Upgrade", "TE", clientIPHeader}, func(kept string) bool { return strings.EqualFold(kept, name) }) {
+				header.Del(name)
+			}
+		}
+	}
 }
 
 // headerBytes measures what net/http limits only to within 4 KiB.

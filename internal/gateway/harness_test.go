@@ -62,7 +62,7 @@ func open(t *testing.T, file string, upstream http.HandlerFunc) *site {
 	if cfg.Store.URL == "" {
 		store.Store = must(sluice.NewMemoryStore(sluice.StoreConfig{Clock: s.clock.Now, MaxKeys: cfg.Store.MaxKeys}))
 	}
-	g := must(gateway.New(cfg, gateway.Options{Store: store, Logger: logger}))
+	g := must(gateway.New(cfg, gateway.Options{Store: store, Logger: logger, AccessLog: &s.logs}))
 	t.Cleanup(func() { g.Close(context.Background()) })
 	front := httptest.NewServer(g)
 	t.Cleanup(front.Close)
@@ -134,7 +134,7 @@ func (a answer) brief() string {
 func (s *site) expect(want, target string, headers ...string) (last answer) {
 	s.Helper()
 	var got []string
-	for range strings.Fields(want) {
+	for range strings.FieldsSeq(want) {
 		last = s.get(target, headers...)
 		got = append(got, last.brief())
 	}

@@ -148,7 +148,7 @@ func TestOnlyTheUpstreamsOwnAnswerRefunds(t *testing.T) {
 	s := open(t, fmt.Sprintf(`
 rules: {r: {limit: 1000/day, cost: 100, settle_header: X-Cost, refund_on: 5xx}}
 default_rules: r
-routes: [{match: /down, upstream: "http://%s"}, {match: /slow, upstream: UPSTREAM, timeout: 50ms}, {match: /, upstream: UPSTREAM}]
+routes: [{match: /down, upstream: "http://%s"}, {match: [/slow, /hang], upstream: UPSTREAM, timeout: 500ms}, {match: /, upstream: UPSTREAM}]
 `, testserver.FreeAddr(t)), func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/error":
@@ -240,4 +240,70 @@ routes: {match: /, upstream: UPSTREAM, rules: [tight, keyless, costly, enforced]
 	if response.StatusCode != http.StatusOK || bodies[5] != 3<<20 {
 		t.Errorf("a large body got %d, and the upstream read %v", response.StatusCode, bodies)
 	}
+}
+
+func TestNeitherCredentialLendsItsPlanToTheOther(t *testing.T) {
+	s := open(t, identities+`
+rules: {user: {key: [user, api_key], limit: 2/day, plans: &plans {free: 5/day, pro: 100/day}}, key: {key: api_key, limit: 2/day, plans: *plans}}
+routes: [{match: /key, upstream: UPSTREAM, rules: key}, {match: /, upstream: UPSTREAM, rules: user}]
+`, nil)
+	s.expect("200·99", "/", bobKey)
+	s.expect("200·1", "/", bobKey, bearer(jwt.MapClaims{"sub": "ann"}))
+	s.expect("200·4", "/key", aliceKey)
+	s.expect("200·3", "/key", aliceKey, bearer(jwt.MapClaims{"sub": "ann", "plan": "pro"}))
+}
+
+func TestWhatTheUpstreamWouldBelieveIsWhatIsCharged(t *testing.T) {
+	s := open(t, identities+oneRule(`{key: [user, api_key], limit: 9/day, on_missing_key: skip, cost: {header: X-Rows}}`), nil)
+	const one = "X-Rows: 1"
+	s.expect("200·8", "/", one, "X-API-Key: decoy", aliceKey)
+	s.expect("200·7", "/", one, aliceKey, "X-API-Key: decoy", "X-API-Key: decoy")
+	s.expect("200·8", "/", one, "Authorization: Bearer decoy", bearer(jwt.MapClaims{"sub": "ann"}))
+	s.expect("400", "/", one, aliceKey, "Connection: keep-alive, x-rows")
+}
+
+func TestHangingUpDoesNotEscapeTheRealCost(t *testing.T) {
+	ctx, hangUp := context.WithCancel(t.Context())
+	gone := make(chan struct{})
+	s := open(t, oneRule(`{limit: 1000/day, settle_header: X-Cost}`), func(w http.ResponseWriter, _ *http.Request) {
+		hangUp()
+		<-gone
+		w.Header().Set("X-Cost", "500")
+	})
+	if _, err := http.DefaultClient.Do(s.request("/", "").WithContext(ctx)); err == nil { //nolint:bodyclose // there is none
+		t.Fatal("a request that was hung up got an answer")
+	}
+	bucket := must(sluice.NewLimiter(sluice.Config{Name: "r", Policy: sluice.MustParsePolicy("1000/day"), Store: s.store}))
+	// Another connection's round trip gives the gateway time to notice.
+	s.get("/bad#path").is(400)
+	close(gone)
+	testserver.Eventually(t, "the cost is settled", func() bool { return must(bucket.Inspect(t.Context(), "ip:127.0.0.1")).Remaining() == 500 })
+}
+
+func TestAStreamSettlesInATrailer(t *testing.T) {
+	s := open(t, oneRule(`{limit: 1000/day, cost: 10, settle_header: x-cost}`), func(w http.ResponseWriter, r *http.Request) {
+		name := http.TrailerPrefix + "X-Cost"
+		if r.URL.Path == "/announced" {
+			name = "X-Cost"
+			w.Header().Set("Trailer", name)
+		}
+		w.(http.Flusher).Flush()
+		w.Header().Set(name, "300")
+	})
+	for _, step := range [][2]string{{"/announced", "990"}, {"/", "690"}, {"/", "390"}} {
+		response := must(http.Get(s.url + step[0]))
+		must(io.ReadAll(response.Body))
+		response.Body.Close()
+		if left := response.Header.Get("X-RateLimit-Remaining"); left != step[1] || response.Trailer.Get("X-Cost") != "" {
+			t.Errorf("%s leaves %s with the trailers %v, want %s and none", step[0], left, response.Trailer, step[1])
+		}
+	}
+}
+
+func TestTheBucketPaysWhatAGrantCannotSettle(t *testing.T) {
+	s := open(t, identities+oneRule(`{key: api_key, limit: 1000/day, settle_header: X-Cost}`), func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Cost", r.URL.RawQuery)
+	})
+	s.expect("200·0", "/?300", aliceKey, grant("R", "api_key:alice", 100))
+	s.expect("200·799", "/?1", aliceKey)
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net"
@@ -35,7 +36,9 @@ type proxy struct {
 	counts  *monitor.Route
 	reverse httputil.ReverseProxy
 	// refunds reports whether a rule cares if a request reached the upstream.
-	refunds    bool
+	refunds bool
+	// settles reports whether the upstream's answer can raise an enforced rule's charge.
+	settles    bool
 	lastLogged atomic.Int64
 }
 
@@ -44,6 +47,9 @@ func (g *Gateway) newProxy(cfg *config.Config, route *config.Route, counts *moni
 	p.proxies.Header = http.CanonicalHeaderKey(p.proxies.Header)
 	p.refunds = slices.ContainsFunc(route.Uses, func(use config.Use) bool {
 		return use.Rule.HTTP.SettleHeader != "" || use.Rule.HTTP.RefundOn != nil
+	})
+	p.settles = slices.ContainsFunc(route.Uses, func(use config.Use) bool {
+		return use.Rule.HTTP.SettleHeader != "" && !use.Rule.HTTP.Shadow
 	})
 	p.reverse = httputil.ReverseProxy{
 		Rewrite: p.rewrite, ModifyResponse: p.answered, ErrorHandler: p.fail,
@@ -62,6 +68,13 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if p.refunds {
 		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { e.connected.Store(true) }}
 		r = r.WithContext(httptrace.WithClientTrace(r.Context(), trace))
+	}
+	if client := r.Context(); p.settles && client.Err() == nil {
+		// The real cost comes with the upstream's headers, so hanging up ends nothing before them.
+		detached, cancel := context.WithCancel(context.WithoutCancel(client))
+		defer cancel()
+		e.onAnswer = func() { context.AfterFunc(client, cancel) }
+		r = r.WithContext(detached)
 	}
 	p.reverse.ServeHTTP(w, r)
 }
@@ -116,6 +129,11 @@ func (p *proxy) setForwarded(pr *httputil.ProxyRequest) {
 // answered counts a response, and gives a 101 its headers, which ReverseProxy writes by itself.
 func (p *proxy) answered(response *http.Response) error {
 	p.counts.CountResponse(response.StatusCode)
+	if p.settles {
+		if e := exchangeOf(response.Request.Context()); e.onAnswer != nil {
+			e.onAnswer()
+		}
+	}
 	if response.StatusCode == http.StatusSwitchingProtocols {
 		ctx := response.Request.Context()
 		if admission := web.AdmissionOf(ctx); admission != nil {

@@ -27,7 +27,7 @@ func echoUpgrade(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *site) upgrade() (io.ReadWriteCloser, answer) {
-	response := must(http.DefaultTransport.RoundTrip(s.request("/", "", "Connection: Upgrade", "Upgrade: websocket"))) //nolint:bodyclose // it is the result
+	response := must(http.DefaultTransport.RoundTrip(s.request("/", "", "Connection: Upgrade", "Upgrade: websocket")))
 	a := answer{t: s.T, status: response.StatusCode, header: response.Header}
 	return response.Body.(io.ReadWriteCloser), a.is(101)
 }
@@ -124,7 +124,7 @@ func TestARefusedUploadIsNeverAskedFor(t *testing.T) {
 	defer conn.Close()
 	fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\nExpect: 100-continue\r\n\r\n")
 	var seen strings.Builder
-	must(http.ReadResponse(bufio.NewReader(io.TeeReader(conn, &seen)), nil)).Body.Close() //nolint:bodyclose // it is closed here
+	must(http.ReadResponse(bufio.NewReader(io.TeeReader(conn, &seen)), nil)).Body.Close()
 	if wire := seen.String(); !strings.HasPrefix(wire, "HTTP/1.1 429") || !strings.Contains(wire, "\nX-RateLimit-Limit: 1\r") {
 		t.Errorf("got %q, want a 429 with its headers as the docs spell them", wire)
 	}

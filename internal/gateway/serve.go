@@ -59,6 +59,7 @@ func (g *Gateway) ServeDoors(ctx context.Context, doors ...Door) error {
 		if servers = append(servers, server); !door.OutlastsDrain {
 			server.Handler, toDrain = counted(door.Handler, &active), append(toDrain, server)
 		}
+		server.Handler = limitStalls(server.Handler, server.IdleTimeout)
 		g.logger.Info(strings.TrimSpace(door.Name+" listening"), "address", door.Listener.Addr().String(), "tls", door.TLS, "store", store)
 		go func() { failed <- door.serve(server) }()
 	}

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/testserver"
@@ -110,5 +111,23 @@ func TestDrainTimeoutEndsWhatRemains(t *testing.T) {
 	<-ended
 	if _, err := socket.Read(make([]byte, 1)); err == nil {
 		t.Error("the connection outlived the gateway")
+	}
+}
+
+func TestAStalledUploadIsEnded(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer upstream.Close()
+	s, _, _ := listen(t, fmt.Sprintf(`
+idle_timeout: 20ms
+rules: {rows: {limit: 9/h, cost: {json_array: ""}}}
+routes: [{match: /rows, upstream: %q, rules: rows}, {match: /forwarded, upstream: %[1]q}]`, upstream.URL))
+	for _, path := range []string{"/rows", "/forwarded", "/refused"} {
+		conn := must(net.Dial("tcp", s.url[len("http://"):]))
+		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: a\r\nContent-Length: 100\r\n\r\n[", path)
+		_ = conn.SetReadDeadline(time.Now().Add(time.Minute))
+		if _, err := io.ReadAll(conn); err != nil {
+			t.Errorf("%s: the connection was not closed: %v", path, err)
+		}
+		conn.Close()
 	}
 }

@@ -45,11 +45,12 @@ func onSharedStores(t *testing.T, test func(*testing.T, sharedStore)) {
 func TestReplicasShareGrantsPlansAndRefunds(t *testing.T) {
 	onSharedStores(t, func(t *testing.T, store sharedStore) {
 		file := store.block + identities + `
+log: {access: true}
 rules:
   bulk: {key: api_key, limit: 2/day}
   plans: {key: user, limit: 1/day, plans: {pro: 1000/day}}
   logins: {limit: 5/day, refund_on: 2xx}
-  secret: {key: ["header:X-Token", "query:token", "cookie:token"], limit: 1/day, reveal_key: true}
+  secret: {key: ["header:X-Token", "query:token", "cookie:token"], limit: 1/day}
 routes:
   - {match: /bulk, upstream: UPSTREAM, rules: bulk}
   - {match: /plans, upstream: UPSTREAM, rules: plans}

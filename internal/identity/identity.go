@@ -36,6 +36,8 @@ type Config struct {
 type APIKeys struct {
 	Header  string
 	Clients map[[sha256.Size]byte]Client
+	// Incomplete says that a check without the environment left some clients out.
+	Incomplete bool
 }
 
 // Client is the holder of an API key.
@@ -93,31 +95,44 @@ func (id *Identifier) Ready() bool {
 }
 
 // Identify returns the caller's identity. Where a request has both credentials,
-// the token's tenant and plan come first.
+// each keeps its own plan, and the token's tenant comes first.
 func (id *Identifier) Identify(r *http.Request) (who httplimit.Identity) {
-	key := id.apiKeys.keyOf(r)
-	var client Client
-	var issued bool
-	if key != "" {
-		// Looking up a hash tells a timing attacker nothing about a key.
-		client, issued = id.apiKeys.Clients[sha256.Sum256([]byte(key))]
-	}
-	// Where API keys come as bearer tokens, one credential is one or the other.
-	token, isBearer := bearerToken(r.Header.Get("Authorization"))
-	isToken := isBearer && id.tokens != nil && (token != key || !issued)
-	if isToken {
-		var failure Failure
-		if who, failure = id.tokens.verify(r.Context(), token); failure != "" {
-			who.Rejected = true
-			id.fail(failure)
+	key, client, issued := id.apiKeys.find(r)
+	var token string
+	var failure Failure
+	for _, line := range firstAndLast(r.Header["Authorization"]) {
+		// Where API keys come as bearer tokens, one credential is one or the other.
+		if text, isBearer := bearerToken(line); isBearer && id.tokens != nil && (text != key || !issued) {
+			token = text
+			if who, failure = id.tokens.verify(r.Context(), token); failure == "" {
+				break
+			}
 		}
 	}
-	if issued {
-		who.APIKey, who.Tenant, who.Plan = client.ID, cmp.Or(who.Tenant, client.Tenant), cmp.Or(who.Plan, client.Plan)
-	} else if key != "" && (!isToken || token != key) {
-		id.fail(UnknownAPIKey)
+	if failure != "" {
+		who.Rejected = true
+		id.fail(failure)
+	}
+	if !issued {
+		if key != "" && key != token {
+			id.fail(UnknownAPIKey)
+		}
+		return who
+	}
+	who.APIKey, who.APIKeyPlan, who.Tenant = client.ID, client.Plan, cmp.Or(who.Tenant, client.Tenant)
+	if who.User == "" && len(who.Claims) == 0 {
+		who.Plan = cmp.Or(who.Plan, client.Plan)
 	}
 	return who
+}
+
+// firstAndLast returns the values of a repeated header that an upstream might
+// believe, so that a decoy beside a real credential does not hide it.
+func firstAndLast(values []string) []string {
+	if len(values) > 2 {
+		return []string{values[0], values[len(values)-1]}
+	}
+	return values
 }
 
 // bearerToken returns a header's value, without its scheme if that is Bearer.
@@ -128,11 +143,20 @@ func bearerToken(value string) (token string, isBearer bool) {
 	return value, false
 }
 
-func (k *APIKeys) keyOf(r *http.Request) (key string) {
-	if k != nil {
-		key, _ = bearerToken(r.Header.Get(k.Header))
+// find returns the request's API key, and its client if it was issued. k may be nil.
+func (k *APIKeys) find(r *http.Request) (key string, client Client, issued bool) {
+	if k == nil {
+		return "", Client{}, false
 	}
-	return key
+	for _, line := range firstAndLast(r.Header.Values(k.Header)) {
+		// Looking up a hash tells a timing attacker nothing about a key.
+		if key, _ = bearerToken(line); key != "" {
+			if client, issued = k.Clients[sha256.Sum256([]byte(key))]; issued {
+				break
+			}
+		}
+	}
+	return key, client, issued
 }
 
 func (id *Identifier) fail(reason Failure) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
@@ -24,7 +25,10 @@ func ParseKeySet(document []byte) (*KeySet, error) {
 	var set struct {
 		Keys []json.RawMessage `json:"keys"`
 	}
-	if json.Unmarshal(bytes.TrimPrefix(document, []byte("\uFEFF")), &set) != nil {
+	err := json.Unmarshal(bytes.TrimPrefix(document, []byte("\uFEFF")), &set)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("not a JWKS: line %d is not valid UTF-8 JSON", 1+bytes.Count(document[:syntax.Offset], []byte("\n")))
+	} else if err != nil {
 		return nil, errors.New(`not a JWKS, which is UTF-8 JSON with a list of "keys"`)
 	}
 	parsed := &KeySet{document: document}

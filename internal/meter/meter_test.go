@@ -40,7 +40,7 @@ func TestScaleAgreesWithUnboundedArithmetic(t *testing.T) {
 	for range 20_000 {
 		from := Limit{Capacity: upTo(MaxTokens), Period: upTo(MaxPeriod)}
 		to := Limit{Capacity: upTo(MaxTokens), Period: upTo(MaxPeriod)}
-		tokens, fraction := upTo(MaxBalance)-upTo(MaxBalance), random.Int64N(from.Period)
+		tokens, fraction := upTo(MaxBalance)*(random.Int64N(3)-1), random.Int64N(from.Period)
 
 		exact := new(big.Rat).Add(big.NewRat(tokens, 1), big.NewRat(fraction, from.Period))
 		exact.Mul(exact, big.NewRat(to.Capacity, from.Capacity)).Mul(exact, big.NewRat(to.Period, 1))
@@ -71,7 +71,7 @@ func TestStoredFormat(t *testing.T) {
 	if err := got.Decode(stored, policy); err != nil || got != want {
 		t.Errorf("decoded as %+v with error %v, want %+v", got, err, want)
 	}
-	for size := range len(stored) {
+	for size := range stored {
 		if err := got.Decode(stored[:size], policy); !errors.Is(err, ErrUnreadable) {
 			t.Errorf("the first %d bytes give error %v", size, err)
 		}

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -11,7 +12,13 @@ import (
 // address ends the walk at the proxy that passed it on, since whatever lies
 // beyond it may be the client's invention. The header's name is canonical.
 func ClientAddr(r *http.Request, trusted []netip.Prefix, header string) netip.Addr {
-	addr, _ := ParseAddr(r.RemoteAddr)
+	addr, isIP := ParseAddr(r.RemoteAddr)
+	if !isIP {
+		// The peer of a Unix socket is on this machine.
+		if _, local := r.Context().Value(http.LocalAddrContextKey).(*net.UnixAddr); local {
+			addr = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+		}
+	}
 	if !Contains(trusted, addr) {
 		return addr
 	}

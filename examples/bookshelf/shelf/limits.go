@@ -17,7 +17,10 @@ import (
 var GatewayConfig []byte
 
 // accounts stands in for the service's own authentication.
-var accounts = map[string]string{"alice-demo-key": "alice", "bob-demo-key": "bob"}
+var accounts = map[string]string{
+	"alice-demo-key": "alice", "bob-demo-key": "bob", "carol-demo-key": "carol",
+	"dave-demo-key": "dave", "erin-demo-key": "erin", "mallory-demo-key": "mallory",
+}
 
 // New returns the service. Its replicas share their limits through store.
 func New(store *sluice.Store, isbnProviderURL string) (http.Handler, error) {
