@@ -23,6 +23,9 @@ type Backend interface {
 	// The keys are sorted, distinct, printable ASCII, and under 800 bytes. Update
 	// may call fn again with fresh records after a lost compare-and-swap, but
 	// never after a write that may have committed.
+	//
+	// Update should return when ctx ends. Callers do not wait for one that does
+	// not, but while 64 of those hang the store counts as down.
 	Update(ctx context.Context, keys []string, fn func(now time.Time, records []Record) error) error
 }
 

@@ -131,5 +131,6 @@ func (b *Bucket) apply(op meter.Op) (d Decision) {
 	b.state.Refill(c.Now)
 	c.Result = b.state.Apply(op, c.Now)
 	c.Bucket = b.state
+	d.schedule()
 	return d
 }

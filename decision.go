@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"fmt"
 	"iter"
 	"time"
 
@@ -19,6 +20,8 @@ type Decision struct {
 	limiter *Limiter
 	bucket  *Bucket
 	parts   []Decision
+	// reservation is set if there is a Delay.
+	reservation *reservation
 
 	cause       error
 	unavailable bool
@@ -34,6 +37,27 @@ func admitFreely(op meter.Op) (d Decision) {
 	return d
 }
 
+// String describes the verdict for a log. It leaves out the key, which may be a secret.
+func (d Decision) String() string {
+	var verdict string
+	switch {
+	case d.Unavailable():
+		return "refused while the store is down"
+	case d.Allowed() && d.Delay() == 0:
+		verdict = "allowed"
+	case d.Allowed():
+		verdict = "allowed after " + d.Delay().String()
+	case d.Never():
+		verdict = "refused for good"
+	default:
+		verdict = "refused for " + d.RetryAfter().String()
+	}
+	if d.Degraded() {
+		verdict += " without the store"
+	}
+	return fmt.Sprintf("%s, %d remaining", verdict, d.Remaining())
+}
+
 // Allowed reports whether the operation was admitted.
 func (d Decision) Allowed() bool { return d.claim.Result.OK }
 
@@ -42,6 +66,7 @@ func (d Decision) Taken() int64 { return d.claim.Result.Taken }
 
 // RetryAfter returns how long a refused caller must wait to succeed, if nobody
 // else spends meanwhile. It is 0 if Allowed, and the longest Duration if Never.
+// A take-all that the refusal cache answers counts only the buckets it remembers.
 func (d Decision) RetryAfter() time.Duration {
 	if d.Allowed() {
 		return 0
@@ -112,6 +137,8 @@ func (d Decision) Claims() []Decision { return d.parts }
 
 // LimitState is a bucket's balance under one of its limits.
 type LimitState struct {
+	_ [0]func()
+
 	Limit Limit
 	// Remaining is the whole balance, which is negative in debt.
 	Remaining int64

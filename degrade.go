@@ -2,6 +2,7 @@ package sluice
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/meter"
@@ -13,13 +14,22 @@ type OnStoreError uint8
 // The ways to decide without the store.
 const (
 	// Local applies the policy in this process's memory, divided by
-	// [StoreConfig].Replicas. It is the default.
+	// [StoreConfig].Replicas. A full share pays, into debt, a cost that only the
+	// whole policy holds. It is the default.
 	Local OnStoreError = iota
 	// Allow admits everything.
 	Allow
 	// Deny refuses everything, as [Decision.Unavailable].
 	Deny
 )
+
+// String returns the mode as a configuration file spells it.
+func (o OnStoreError) String() string {
+	if o > Deny {
+		return fmt.Sprintf("OnStoreError(%d)", uint8(o))
+	}
+	return [...]string{Local: "local", Allow: "allow", Deny: "deny"}[o]
+}
 
 func isStoreFailure(err error) bool {
 	_, failed := errors.AsType[*driver.Failure](err)
@@ -29,6 +39,7 @@ func isStoreFailure(err error) bool {
 func (l *Limiter) applyLocally(key string, op meter.Op, cause error) Decision {
 	d := Decision{limiter: l, cause: cause, claim: driver.Claim{Profile: l.fallback, Key: key, Op: op}}
 	l.config.Store.memory.Do(&d.claim)
+	d.schedule()
 	return d
 }
 

@@ -1,9 +1,11 @@
 package sluice_test
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -88,4 +90,84 @@ func TestASettlementGoesToWhereTheChargeWasMade(t *testing.T) {
 	backend.fail(nil)
 	expect(t, "left in the fallback", must(sluice.Settle(ctx, fallback, 1)).Remaining(), 9)
 	expect(t, "left in the store", must(limiter.Peek(ctx, "k", 0)).Remaining(), 6)
+}
+
+func TestTheFallbackPaysACostThatOnlyTheWholePolicyHolds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend, ctx := &faultyBackend{}, t.Context()
+		backend.fail(errDown)
+		limiter := limiterOn(openStore(t, backend, sluice.StoreConfig{Replicas: 5}), "l", "10/10s")
+		expect(t, "left of a share of 2", must(limiter.Take(ctx, "k", 6)).String(), "allowed without the store, -4 remaining")
+		expect(t, "wait at a fifth of the rate", must(sluice.TakeAll(ctx, limiter.Claim("k", 6))).RetryAfter(), 30*time.Second)
+		expect(t, "a cost past the whole capacity never fits", must(limiter.Take(ctx, "other", 11)).Never(), true)
+	})
+}
+
+// distantBackend needs a long first call to connect, and starts over if that is cut short.
+type distantBackend struct {
+	mapBackend
+
+	connect, roundTrip time.Duration
+	connected          atomic.Bool
+}
+
+func (b *distantBackend) Update(ctx context.Context, keys []string, fn func(time.Time, []sluice.Record) error) error {
+	takes := b.roundTrip
+	if !b.connected.Load() {
+		takes += b.connect
+	}
+	select {
+	case <-time.After(takes):
+		b.connected.Store(true)
+		return b.mapBackend.Update(ctx, keys, fn)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func TestAStoreComesUpIfOnlyConnectingIsSlow(t *testing.T) {
+	for roundTrip, wantUp := range map[time.Duration]bool{100 * time.Millisecond: true, 300 * time.Millisecond: false} {
+		synctest.Test(t, func(t *testing.T) {
+			store := openStore(t, &distantBackend{connect: 3 * roundTrip, roundTrip: roundTrip}, sluice.StoreConfig{})
+			limiter := limiterOn(store, "l", "9/h")
+			for range 3 {
+				must(limiter.Take(t.Context(), "k", 1))
+				synctest.Wait()
+			}
+			time.Sleep(5 * time.Second)
+			expect(t, "up", store.Stats().Up, wantUp)
+			expect(t, "degraded", must(limiter.Take(t.Context(), "k", 1)).Degraded(), !wantUp)
+		})
+	}
+}
+
+func TestABackendThatIgnoresDeadlinesHoldsFewGoroutines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := &faultyBackend{}
+		store := openStore(t, backend, sluice.StoreConfig{})
+		limiter, thaw := limiterOn(store, "l", "9/h"), backend.freeze()
+		for range 3 {
+			must(limiter.Take(t.Context(), "k", 1))
+			synctest.Wait()
+		}
+		time.Sleep(time.Hour)
+		expect(t, "calls that hang", len(backend.batches()), 64)
+		thaw()
+		time.Sleep(time.Second)
+		expect(t, "up", store.Stats().Up, true)
+	})
+}
+
+func TestFailuresThatOpenNoBreakerAreLoggedOnceAMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		backend := &mapBackend{values: map[string][]byte{"l:secret": {2}}}
+		limiter := limiterOn(openStore(t, backend, sluice.StoreConfig{Logger: slog.New(slog.NewTextHandler(&log, nil))}), "l", "9/h")
+		for range 90 {
+			must(limiter.Take(t.Context(), "secret", 1))
+			time.Sleep(time.Second)
+		}
+		expect(t, "warnings", strings.Count(log.String(), "fails some calls"), 2)
+		expect(t, "names the key", strings.Contains(log.String(), "secret"), false)
+	})
 }

@@ -184,6 +184,7 @@ func (l *Limiter) apply(ctx context.Context, key string, op meter.Op) (d Decisio
 	}
 	d.limiter, d.claim.Profile, d.claim.Key, d.claim.Op = l, l.profile, key, op
 	store.memory.Do(&d.claim)
+	d.schedule()
 	return d, nil
 }
 
@@ -194,7 +195,9 @@ func (l *Limiter) applyRemotely(ctx context.Context, key string, op meter.Op) (D
 	err := l.config.Store.remote.Do(ctx, claims[:])
 	switch {
 	case err == nil:
-		return Decision{limiter: l, claim: claims[0]}, nil
+		d := Decision{limiter: l, claim: claims[0]}
+		d.schedule()
+		return d, nil
 	case op.Verb > meter.Pause || !isStoreFailure(err):
 		return Decision{}, err
 	case l.config.OnStoreError == Local:

@@ -42,8 +42,8 @@ type StoreConfig struct {
 	// DisableRefusalCache sends every call to the store. Otherwise a replica
 	// itself refuses, for 100 ms, whatever a bucket that has just refused would.
 	DisableRefusalCache bool
-	// Logger gets a line when the store goes down and one when it returns. The
-	// default is slog.Default().
+	// Logger gets a line when the store goes down, one when it returns, and at
+	// most one a minute about lesser failures. The default is slog.Default().
 	Logger *slog.Logger
 }
 

@@ -140,6 +140,7 @@ func summarize(parts []Decision) (d Decision) {
 	total.OK, d.claim.Exists = true, true
 	for i := range parts {
 		p := &parts[i]
+		p.schedule()
 		total.OK = total.OK && p.claim.Result.OK
 		total.Taken += p.claim.Result.Taken
 		total.Wait = max(total.Wait, p.claim.Result.Wait)
@@ -148,5 +149,6 @@ func summarize(parts []Decision) (d Decision) {
 			d.cause, d.unavailable = p.cause, d.unavailable || p.unavailable
 		}
 	}
+	d.schedule()
 	return d
 }

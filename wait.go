@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/meter"
@@ -28,18 +29,36 @@ func (e *RefusedError) Error() string {
 	}
 }
 
-// Wait sleeps for the Delay of a reservation or a take-all. It returns a
-// [*RefusedError] if d is a refusal. If ctx ends first it returns ctx's error
-// and refunds what later reservations have not built on, so that giving up and
-// asking again releases no burst.
+// reservation is what all copies of a delayed Decision share.
+type reservation struct {
+	due time.Time
+	// over is set once there is nothing to give back.
+	over atomic.Bool
+}
+
+// schedule notes when the Delay of d, just decided, ends.
+func (d *Decision) schedule() {
+	if !d.claim.Result.OK || d.claim.Result.Wait == 0 {
+		return
+	}
+	d.reservation = &reservation{due: time.Now().Add(d.Delay())}
+	verb := d.claim.Op.Verb
+	d.reservation.over.Store(verb == meter.Charge || verb == meter.Surcharge)
+}
+
+// Wait sleeps until the Delay of a reservation or a take-all has passed since
+// it was decided. It returns a [*RefusedError] if d is a refusal. If ctx ends
+// first it returns ctx's error and refunds, once, what later reservations have
+// not built on, so that giving up and asking again releases no burst. A Charge
+// is not refunded.
 func (d Decision) Wait(ctx context.Context) error {
 	if !d.Allowed() {
 		return &RefusedError{Decision: d}
 	}
-	if d.Delay() == 0 {
+	if d.reservation == nil || !time.Now().Before(d.reservation.due) {
 		return nil
 	}
-	timer := time.NewTimer(d.Delay())
+	timer := time.NewTimer(time.Until(d.reservation.due))
 	defer timer.Stop()
 	select {
 	case <-timer.C:
@@ -52,6 +71,9 @@ func (d Decision) Wait(ctx context.Context) error {
 
 // release gives up a reservation. If the store fails the tokens stay spent.
 func (d *Decision) release(ctx context.Context) {
+	if d.reservation != nil && d.reservation.over.Swap(true) {
+		return
+	}
 	for i := range d.parts {
 		d.parts[i].release(ctx)
 	}

@@ -59,3 +59,35 @@ func TestCancellingTheLastWaitGivesItsPlaceBack(t *testing.T) {
 		expect(t, "time", time.Since(start), time.Second)
 	})
 }
+
+func TestGivingUpAWaitMintsNoTokens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		limiter := limiterOn(nil, "", "10/s")
+		left := func(key string) int64 { return must(limiter.Peek(t.Context(), key, 0)).Remaining() }
+
+		must(limiter.Take(t.Context(), "reserved", 10))
+		reserved := must(limiter.Reserve(t.Context(), "reserved", 5, time.Hour))
+		must(limiter.Take(t.Context(), "claimed", 10))
+		claimed := must(sluice.TakeAll(t.Context(), limiter.Claim("claimed", 5).WithMaxWait(time.Hour)))
+		charged := must(limiter.Charge(t.Context(), "charged", 15))
+		for _, d := range []sluice.Decision{reserved, reserved, claimed, claimed, claimed.Claims()[0], charged} {
+			expect(t, "error", d.Wait(ended), context.Canceled)
+		}
+		expect(t, "balances", [3]int64{left("reserved"), left("claimed"), left("charged")}, [3]int64{0, 0, -5})
+	})
+}
+
+func TestALateWaitSleepsOnlyForTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		d := must(sluice.NewBucket(parse("1/s")).Reserve(3, time.Hour))
+		expect(t, "text", d.String(), "allowed after 2s, -2 remaining")
+		time.Sleep(1500 * time.Millisecond)
+		for range 2 {
+			expect(t, "error", d.Wait(t.Context()), nil)
+			expect(t, "time", time.Since(start), 2*time.Second)
+		}
+	})
+}

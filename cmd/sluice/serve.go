@@ -31,6 +31,8 @@ func newServe() *cobra.Command {
 	load := func(beforeRead func(string)) (*config.Config, error) {
 		options.BeforeRead = beforeRead
 		switch {
+		case cmd.Flags().Changed("store") && options.Store == "":
+			return nil, errors.New("--store is empty: give a URL, or memory")
 		case path != "" && len(flags.Upstreams)+len(flags.Limits)+len(flags.Keys) > 0:
 			return nil, errors.New("--upstream, --limit and --key are for running without --config; put routes and rules in the file")
 		case path != "":

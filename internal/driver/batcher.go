@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -32,8 +33,13 @@ type lane struct {
 	// also succeeded and the runner has nothing to do.
 	alone, quiet bool
 
-	// failures counts failed batches in a row. Only the one who sends touches it.
-	failures int
+	// hung counts the batches that overran their deadline and have not returned.
+	hung atomic.Int32
+
+	// failures counts failed batches in a row, and lastFailure is the latest.
+	// Only the one who sends touches them.
+	failures    int
+	lastFailure *Failure
 }
 
 func startLane(r *Remote, node string) *lane {
@@ -52,6 +58,7 @@ func (l *lane) push(call *Call, direct bool) (hasTurn bool, err error) {
 		return false, l.outage
 	}
 	if len(l.queue) >= maxQueuedCalls {
+		l.remote.warn(errQueueFull.Cause)
 		return false, errQueueFull
 	}
 	if direct && l.quiet && len(l.queue) == 0 {
@@ -139,15 +146,24 @@ func (l *lane) pop(batch []*Call) []*Call {
 func (l *lane) execute(calls []*Call) (inTime bool) {
 	r := l.remote
 	r.Stats.countBatch(len(calls))
-	ctx, cancel := context.WithTimeout(context.Background(), r.Timeout)
+	due, patience := time.Now().Add(r.Timeout), r.Timeout
+	if l.failures >= failuresToOpen {
+		patience = max(patience, probePatience)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	stopWatch := context.AfterFunc(ctx, func() {
+		l.hung.Add(1)
 		l.failed(r.timedOut)
 		l.run()
 	})
 	err := r.executor.Execute(ctx, Batch{Calls: calls, Clock: r.Clock})
 	if !stopWatch() {
+		l.hung.Add(-1)
 		return false
+	}
+	if err == nil && patience > r.Timeout && time.Now().After(due) {
+		err = r.timedOut.Cause
 	}
 	l.conclude(ctx, calls, err)
 	for _, call := range calls {
@@ -170,6 +186,10 @@ func (l *lane) conclude(ctx context.Context, calls []*Call, err error) {
 	for _, call := range calls {
 		if err != nil {
 			call.Err = err
+		} else if call.Err != nil {
+			l.remote.warn(call.Err)
+		} else if call.late.Load() {
+			l.remote.warn(l.remote.timedOut.Cause)
 		}
 		if call.Err != nil {
 			call.Err = &Failure{call.Err}

@@ -10,6 +10,12 @@ import (
 const (
 	failuresToOpen = 3
 	probeInterval  = 250 * time.Millisecond
+	// A probe may have to connect, which takes a distant store several round
+	// trips. One that ends after Timeout still fails, but leaves its connection.
+	probePatience = 2 * time.Second
+	// Probing waits while an executor that ignores deadlines holds this many goroutines.
+	maxHungBatches = 64
+	warnInterval   = time.Minute
 	// A node that owns none of this many keys has left the cluster.
 	probeKeyTries = 1 << 16
 )
@@ -23,6 +29,7 @@ var probeProfile = NewProfile("sluice~probe", meter.NewPolicy(
 // failed counts a failed batch. The one that opens the breaker also answers
 // every call that is still queued.
 func (l *lane) failed(cause *Failure) {
+	l.lastFailure = cause
 	if l.failures = min(l.failures+1, failuresToOpen); l.failures < failuresToOpen {
 		return
 	}
@@ -47,8 +54,18 @@ func (l *lane) succeeded() {
 		l.mu.Unlock()
 		l.remote.Stats.Outages.Add(-1)
 		l.remote.Logger.Info("rate limit store is back", l.logAttrs()...)
+	} else if l.failures > 0 {
+		l.remote.warn(l.lastFailure.Cause)
 	}
 	l.failures = 0
+}
+
+// warn logs, now and then, a failure that opens no breaker.
+func (r *Remote) warn(cause error) {
+	now, last := time.Now().UnixNano(), r.lastWarning.Load()
+	if time.Duration(now-last).Abs() >= warnInterval && r.lastWarning.CompareAndSwap(last, now) {
+		r.Logger.Warn("rate limit store fails some calls", "error", cause)
+	}
 }
 
 func (l *lane) logAttrs(attrs ...any) []any {
@@ -61,10 +78,12 @@ func (l *lane) logAttrs(attrs ...any) []any {
 // awaitProbe returns, after a pause, a call that tests the lane's node. It
 // returns nil if the store closes or the node no longer holds any keys.
 func (l *lane) awaitProbe() *Call {
-	select {
-	case <-l.remote.closing:
-		return nil
-	case <-time.After(probeInterval):
+	for waiting := true; waiting; waiting = l.hung.Load() >= maxHungBatches {
+		select {
+		case <-l.remote.closing:
+			return nil
+		case <-time.After(probeInterval):
+		}
 	}
 	for i := range probeKeyTries {
 		key := strconv.Itoa(i)

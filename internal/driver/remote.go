@@ -32,6 +32,8 @@ type Call struct {
 	done      chan struct{}
 	timer     *time.Timer
 	abandoned atomic.Bool
+	// late is set if the caller left because of the store's timeout.
+	late atomic.Bool
 }
 
 // Batch is calls that leave together. Their order holds for each key.
@@ -74,6 +76,7 @@ type Remote struct {
 	refusals    *refusalCache
 	timedOut    *Failure
 	calls       sync.Pool
+	lastWarning atomic.Int64
 
 	mu      sync.RWMutex
 	lanes   map[string]*lane
@@ -153,6 +156,7 @@ func (c *Call) await(ctx context.Context, timeout time.Duration, timedOut error)
 		return nil
 	case <-c.timer.C:
 		err = timedOut
+		c.late.Store(true)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -161,6 +165,7 @@ func (c *Call) await(ctx context.Context, timeout time.Duration, timedOut error)
 		// The answer came at the same moment, and its tokens are spent.
 		<-c.done
 		c.abandoned.Store(false)
+		c.late.Store(false)
 		return nil
 	}
 	return err

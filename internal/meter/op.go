@@ -155,7 +155,10 @@ func (b *Bucket) LimitWait(i int, op Op, now Instant) int64 {
 		op.N = 1
 	}
 	if op.Verb <= Peek && op.N > max(l.Capacity, balance.Tokens) {
-		return Never
+		if op.N > l.Undivided {
+			return Never
+		}
+		op.N = l.Capacity
 	}
 	return b.fromNow(max(b.Pause, l.timeTo(balance, op.N, b.own(now))), now)
 }

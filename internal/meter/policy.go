@@ -64,6 +64,9 @@ type Limit struct {
 	// changing them alone changes no existing bucket.
 	Initial int64
 	Prorate bool
+	// Undivided is, in one replica's share of a limit, the whole limit's capacity.
+	// A full share pays a cost of up to this, into debt. It is not stored.
+	Undivided int64
 }
 
 // Terms are the parts of a policy beside its limits.
@@ -101,7 +104,7 @@ func (p *Policy) Divided(replicas int64) *Policy {
 	shares := make([]Limit, 0, len(p.Limits))
 	for _, i := range p.Order {
 		l := p.Limits[i]
-		l.Capacity = ceilDiv(l.Capacity, replicas)
+		l.Capacity, l.Undivided = ceilDiv(l.Capacity, replicas), l.Capacity
 		l.Tokens = ceilDiv(l.Tokens, replicas)
 		l.Initial = ceilDiv(l.Initial, replicas)
 		shares = append(shares, l)

@@ -108,3 +108,8 @@ func unescape(text string) string {
 	}
 	return text
 }
+
+// Readings returns the path as each kind of server reads it, if they differ.
+func (p Path) Readings() (joined, split Path, differ bool) {
+	return Path{Sent: p.Sent, segments: p.segments}, Path{Sent: p.Sent, segments: p.split}, p.split != nil
+}

@@ -18,6 +18,8 @@ import (
 // ErrNoRoute is the error of a request that no route matches.
 var ErrNoRoute = errors.New("no route matches this request")
 
+var errTwoRoutes = errors.New("the path has an encoded slash or a backslash, and belongs to another route if that separates segments")
+
 // Hooks are the parts of each route's middleware that are not from the file.
 type Hooks struct {
 	Identify       func(*http.Request) httplimit.Identity
@@ -90,13 +92,48 @@ func (rt *Router) Match(r *http.Request) (*Route, route.Path, error) {
 		return nil, path, err
 	}
 	request := route.Request{Method: r.Method, AskedMethod: web.PreflightMethod(r), Host: r.Host, Path: path}
+	found := rt.first(&request, r.SetPathValue)
+	if found == nil {
+		return nil, path, ErrNoRoute
+	}
+	if rt.ambiguous(request, found) {
+		return nil, path, errTwoRoutes
+	}
+	r.Pattern = found.Name
+	return found, path, nil
+}
+
+func (rt *Router) first(request *route.Request, setParam func(name, value string)) *Route {
 	for _, candidate := range rt.Routes {
-		for i := range candidate.Patterns {
-			if candidate.Patterns[i].Match(&request, r.SetPathValue) {
-				r.Pattern = candidate.Name
-				return candidate, path, nil
-			}
+		if candidate.matches(request, setParam) {
+			return candidate
 		}
 	}
-	return nil, path, ErrNoRoute
+	return nil
+}
+
+func (r *Route) matches(request *route.Request, setParam func(name, value string)) bool {
+	for i := range r.Patterns {
+		if r.Patterns[i].Match(request, setParam) {
+			return true
+		}
+	}
+	return false
+}
+
+// ambiguous reports whether one reading of the path goes past found to a route
+// of its own, whose rules it would escape. A wider route that takes both
+// readings, as a catch-all does, is one that found was put before on purpose.
+func (rt *Router) ambiguous(request route.Request, found *Route) bool {
+	joined, split, differ := request.Path.Readings()
+	if !differ {
+		return false
+	}
+	one, other, ignore := request, request, func(_, _ string) {}
+	one.Path, other.Path = joined, split
+	if !found.matches(&one, ignore) {
+		one, other = other, one
+	}
+	rival := rt.first(&other, ignore)
+	return rival != nil && !rival.matches(&one, ignore)
 }

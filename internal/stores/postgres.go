@@ -1,10 +1,12 @@
 package stores
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -12,6 +14,10 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/pgstore"
 )
+
+// connectTimeout frees the pool of connects that hang, which pgx would let run
+// for two minutes after the server is back.
+const connectTimeout = 3 * time.Second
 
 func (c Config) poolConfig() (*pgxpool.Config, error) {
 	if _, err := c.parseURL(); err != nil {
@@ -23,6 +29,9 @@ func (c Config) poolConfig() (*pgxpool.Config, error) {
 		// pgx hides the password only where it recognises one.
 		quoting.ConnString = ""
 		return nil, fmt.Errorf("the URL is not valid: %s", strings.TrimPrefix(quoting.Error(), "cannot parse ``: "))
+	}
+	if err == nil {
+		cfg.ConnConfig.ConnectTimeout = cmp.Or(cfg.ConnConfig.ConnectTimeout, connectTimeout)
 	}
 	return cfg, err
 }

@@ -71,7 +71,7 @@ func (c Config) redisOptions() (*redis.UniversalOptions, error) {
 		DialTimeout: one.DialTimeout, ReadTimeout: one.ReadTimeout, WriteTimeout: one.WriteTimeout,
 		ConnMaxIdleTime: one.ConnMaxIdleTime, ConnMaxLifetime: one.ConnMaxLifetime,
 		// The breaker does the retrying. A refused connection then shows as that, not as a timeout.
-		DialerRetries: 1, MaxRetries: -1, ContextTimeoutEnabled: true,
+		DialerRetries: 1, MaxRetries: -1, ContextTimeoutEnabled: true, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}, nil
 }
