@@ -1,0 +1,53 @@
+// Judges a limit's size. docs/dashboard.md states these thresholds.
+
+import { count, percent, plural } from "./format.js";
+import { sum } from "./series.js";
+
+/** @import { RuleReading, RuleStats, TopKey } from "./api.js" */
+/** @typedef {{label: string, tone: "good" | "warn" | "bad" | "calm" | "", reason: string}} Verdict */
+
+const fewestDecisions = 20;
+const tightShare = 0.05;
+const idleTenths = 2;
+const idleShare = 0.99;
+const fewKeys = 3;
+const fewKeysShare = 0.9;
+// The API lists no more, so the sum of a list this long is not all refusals.
+const fullTopList = 50;
+
+/**
+ * @param {RuleReading} rule
+ * @param {RuleStats} counts
+ * @returns {Verdict}
+ */
+export function judge(rule, counts) {
+  // A refusal for want of a store says nothing of the limit.
+  const refused = Math.max(0, counts.limited + counts.shadow_limited - (rule.on_store_error === "deny" ? counts.degraded : 0));
+  const decisions = counts.allowed + refused;
+  if (decisions === 0) return { label: "No traffic yet", tone: "", reason: "No request has met this rule." };
+
+  const verb = rule.mode === "shadow" ? "Would have refused" : "Refused";
+  const reason = `${verb} ${refused > 0 ? count(refused) : "none"} of ${plural(decisions, "request")}${refused > 0 ? ` (${percent(refused, decisions)})` : ""}.`;
+  if (decisions < fewestDecisions) return { label: "Too early to say", tone: "", reason };
+
+  if (refused >= tightShare * decisions) {
+    if (rule.top.length === 0) return { label: "Too tight earlier", tone: "warn", reason: `${reason} None in the last 5 min.` };
+    const keys = rule.key === "global" ? 0 : keysWithMostRefusals(rule.top);
+    if (keys === 0) return { label: "Too tight", tone: "bad", reason };
+    return { label: `Too tight for ${plural(keys, "key")}`, tone: "warn", reason };
+  }
+  if (refused === 0 && sum(counts.utilization.slice(0, idleTenths)) >= idleShare * sum(counts.utilization)) {
+    return { label: "Hardly used", tone: "calm", reason: `${reason} Its buckets stay nearly full.` };
+  }
+  return { label: "Healthy", tone: "good", reason };
+}
+
+/**
+ * Returns how many keys have nearly all of the refusals, or 0 if that is more than a few.
+ * @param {TopKey[]} top
+ */
+function keysWithMostRefusals(top) {
+  if (top.length >= fullTopList) return 0;
+  const refusals = top.map(({ refused }) => refused);
+  return 1 + refusals.slice(0, fewKeys).findIndex((_, i) => sum(refusals.slice(0, i + 1)) >= fewKeysShare * sum(refusals));
+}
