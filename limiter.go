@@ -5,13 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/driver"
 	"github.com/sluice/sluice/internal/meter"
 )
 
-const maxLimiterNameBytes = 200
+const (
+	maxLimiterNameBytes = 200
+	shortestLease       = time.Millisecond
+	longestLease        = time.Minute
+)
 
 // Config describes a Limiter.
 type Config struct {
@@ -30,6 +35,11 @@ type Config struct {
 	Keep time.Duration
 	// OnStoreError defaults to Local.
 	OnStoreError OnStoreError
+	// Lease, from 1 ms to a minute, lets this replica take blocks of a hot key's
+	// tokens from a shared store and spend them in memory, for that long. Every
+	// limit must be greedy. In any time W the replicas then admit at most
+	// capacity + rate × (W + 2 × replicas × Lease). The default is no leases.
+	Lease time.Duration
 	// Observer, if set, is told of each decision of Take, TakeUpTo, Reserve, Wait
 	// and Charge, and of each of the limiter's claims in a TakeAll. It runs on the
 	// caller's goroutine, so it must be quick, and safe for concurrent use.
@@ -58,6 +68,8 @@ func NewLimiter(cfg Config) (*Limiter, error) {
 		return nil, errors.New("sluice: Store must come from a constructor")
 	case cfg.Keep < 0:
 		return nil, fmt.Errorf("sluice: keep cannot be negative, as %s is", cfg.Keep)
+	case cfg.Lease != 0 && (cfg.Lease < shortestLease || cfg.Lease > longestLease):
+		return nil, fmt.Errorf("sluice: a lease must be from 1ms to 1m, not %s", cfg.Lease)
 	case cfg.OnStoreError > Deny:
 		return nil, fmt.Errorf("sluice: unknown OnStoreError %d", cfg.OnStoreError)
 	}
@@ -68,11 +80,18 @@ func NewLimiter(cfg Config) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
+	leased := cfg.Lease > 0 && policy != nil
+	if leased && slices.ContainsFunc(policy.Limits, func(l meter.Limit) bool { return l.Kind != meter.Greedy }) {
+		return nil, fmt.Errorf("sluice: a lease needs greedy limits, unlike %s", cfg.Policy)
+	}
 	cfg.Name = cmp.Or(cfg.Name, "default")
 	if cfg.Store == nil {
 		cfg.Store = newStore(StoreConfig{})
 	}
 	l := &Limiter{config: cfg, profile: driver.NewProfile(cfg.Name, policy)}
+	if leased {
+		l.profile = l.profile.Leased(cfg.Lease.Microseconds())
+	}
 	if cfg.Store.remote != nil && policy != nil {
 		l.fallback = driver.NewProfile(cfg.Name, policy.Divided(cfg.Store.replicas))
 	}

@@ -109,8 +109,9 @@ func newStore(cfg StoreConfig) *Store {
 	}
 }
 
-// Close finishes the calls that are under way, or gives up when ctx ends. It
-// leaves open the client or pool that the store was made from.
+// Close finishes the calls that are under way and returns leased tokens, or
+// gives up when ctx ends. It leaves open the client or pool that the store was
+// made from.
 func (s *Store) Close(ctx context.Context) error {
 	if s.closed.Swap(true) || s.remote == nil {
 		return nil

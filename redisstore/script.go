@@ -34,6 +34,7 @@ var luaConstants = map[string]int64{
 	"Credit": int64(meter.Credit), "Reset": int64(meter.Reset), "Refund": int64(meter.Refund),
 	"Release": int64(meter.Release), "Surcharge": int64(meter.Surcharge),
 	"Inspect": int64(meter.Inspect), "Delete": int64(meter.Delete),
+	"Lease": int64(meter.Lease), "LeaseShare": meter.LeaseShare,
 }
 
 // script is the Lua program, as arguments of EVAL and EVALSHA.

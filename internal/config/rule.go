@@ -2,9 +2,12 @@ package config
 
 import (
 	"encoding/json"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/sluice/sluice"
@@ -100,6 +103,7 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 		"retry_header":     set(&h.RetryHeader, headerName),
 
 		"on_store_error": set(&r.Limiter.OnStoreError, onStoreErrors),
+		"lease":          set(&r.Limiter.Lease, duration(time.Millisecond, time.Minute)),
 		"keep":           set(&r.Limiter.Keep, keepDuration),
 		"on_change":      set(&onChange, onChanges),
 		"version":        set(&version, integer[uint32](0, math.MaxUint32)),
@@ -113,6 +117,9 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 	} else if !ok && json.Valid([]byte(h.Body)) {
 		h.ContentType = "application/json"
 	}
+	if lease, ok := found["lease"]; ok && !r.allGreedy() {
+		lease.failf("needs greedy limits, in the rule's plans and overrides too")
+	}
 	h.Key = r.Key.compile()
 	r.Limiter.Policy = r.Limiter.Policy.WithVersion(version).WithOnChange(onChange)
 	for _, policies := range []map[string]sluice.Policy{h.Plans, h.Overrides} {
@@ -120,6 +127,13 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 			policies[name] = p.WithVersion(version).WithOnChange(onChange)
 		}
 	}
+}
+
+func (r *Rule) allGreedy() bool {
+	policies := slices.AppendSeq([]sluice.Policy{r.Limiter.Policy}, maps.Values(r.HTTP.Plans))
+	return !slices.ContainsFunc(slices.AppendSeq(policies, maps.Values(r.HTTP.Overrides)), func(p sluice.Policy) bool {
+		return slices.ContainsFunc(p.Limits(), func(l sluice.Limit) bool { return l.Refill != sluice.Greedy })
+	})
 }
 
 func refusalBody(n node) (string, bool) {

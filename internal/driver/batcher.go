@@ -184,11 +184,12 @@ func (l *lane) conclude(ctx context.Context, calls []*Call, err error) {
 		l.succeeded()
 	}
 	for _, call := range calls {
-		if err != nil {
+		switch {
+		case err != nil:
 			call.Err = err
-		} else if call.Err != nil {
+		case call.Err != nil:
 			l.remote.warn(call.Err)
-		} else if call.late.Load() {
+		case call.late.Load():
 			l.remote.warn(l.remote.timedOut.Cause)
 		}
 		if call.Err != nil {

@@ -1,5 +1,5 @@
 // Package driver holds the operations that a store runs, and what every remote
-// store shares: the batcher, the breaker and the refusal cache.
+// store shares: the batcher, the breaker, the refusal cache and leases.
 package driver
 
 import (
@@ -31,6 +31,8 @@ type Profile struct {
 	Policy   *meter.Policy
 
 	escapedName string
+	// lease is the length of a lease, or 0, and maxBlock the refill of that time.
+	lease, maxBlock int64
 }
 
 // NewProfile returns the profile of a limiter.

@@ -74,6 +74,7 @@ type Remote struct {
 	partitioner Partitioner
 	punctual    bool
 	refusals    *refusalCache
+	leases      leaseTable
 	timedOut    *Failure
 	calls       sync.Pool
 	lastWarning atomic.Int64
@@ -91,6 +92,7 @@ func NewRemote(executor Executor, cfg Config) *Remote {
 		Config: cfg, executor: executor, lanes: map[string]*lane{}, closing: make(chan struct{}),
 		timedOut: &Failure{fmt.Errorf("no answer within %s", cfg.Timeout)},
 	}
+	r.leases = leaseTable{remote: r, clock: NewClock(cfg.Clock), leases: map[bucketID]*lease{}}
 	r.partitioner, _ = executor.(Partitioner)
 	if p, ok := executor.(Punctual); ok {
 		r.punctual = p.KeepsDeadlines()
@@ -109,7 +111,13 @@ func (r *Remote) Do(ctx context.Context, claims []Claim) error {
 	if r.refusals != nil && r.refusals.refuse(claims) {
 		return nil
 	}
-	var err error
+	if anyLeased(claims) {
+		return r.leases.do(ctx, claims)
+	}
+	return r.doInStore(ctx, claims)
+}
+
+func (r *Remote) doInStore(ctx context.Context, claims []Claim) (err error) {
 	if r.partitioner != nil && len(claims) > 1 {
 		err = r.doAcrossSlots(ctx, claims)
 	} else {
@@ -198,19 +206,19 @@ func (r *Remote) enqueue(call *Call, direct bool) (l *lane, hasTurn bool, err er
 	return l, hasTurn, err
 }
 
-// Close refuses new calls and waits for the queued ones.
+// Close returns the leases, refuses new calls and waits for the queued ones.
 func (r *Remote) Close(ctx context.Context) error {
-	r.mu.Lock()
-	if !r.closed {
-		r.closed = true
-		close(r.closing)
-	}
-	r.mu.Unlock()
-
 	drained := make(chan struct{})
 	go func() {
+		defer close(drained)
+		r.leases.close()
+		r.mu.Lock()
+		if !r.closed {
+			r.closed = true
+			close(r.closing)
+		}
+		r.mu.Unlock()
 		r.runners.Wait()
-		close(drained)
 	}()
 	select {
 	case <-drained:

@@ -12,6 +12,8 @@ const (
 	Peek
 	// TakeUpTo spends as much of N as there is.
 	TakeUpTo
+	// Lease spends as much of N as one LeaseShare of the balance covers, even none.
+	Lease
 	// Reserve spends N, into debt, if the debt is repaid within Time.
 	Reserve
 	// Charge spends N, into debt.
@@ -34,6 +36,10 @@ const (
 	// Delete forgets the bucket.
 	Delete
 )
+
+// LeaseShare divides the balance that a Lease draws on, so that leasing stops
+// as a bucket nears empty.
+const LeaseShare = 10
 
 // Op is one operation on a bucket.
 type Op struct {
@@ -83,6 +89,11 @@ func (b *Bucket) Judge(op Op, now Instant) Result {
 			return Result{Wait: wait}
 		}
 		return Result{OK: true, Taken: min(op.N, b.Available())}
+	case Lease:
+		if b.Pause > 0 {
+			return Result{OK: true}
+		}
+		return Result{OK: true, Taken: max(0, min(op.N, b.Available()/LeaseShare))}
 	default:
 		return Result{OK: true}
 	}

@@ -121,6 +121,16 @@ func (p *Policy) Capacity() int64 {
 	return least
 }
 
+// RefillIn returns the whole tokens that the slowest of p's limits gains in some time.
+func (p *Policy) RefillIn(micros int64) int64 {
+	least := int64(MaxTokens)
+	for i := range p.Limits {
+		gained, _ := mulAddDiv(micros, p.Limits[i].Tokens, 0, p.Limits[i].Period)
+		least = min(least, gained)
+	}
+	return least
+}
+
 func (p *Policy) index(name string) int {
 	return slices.IndexFunc(p.Limits, func(l Limit) bool { return l.Name == name })
 }

@@ -7,7 +7,7 @@ import (
 
 func TestParseAndFormat(t *testing.T) {
 	for text, want := range map[string]string{
-		"250ms": "250ms", "60S": "1m", "1h30m": "90m", "30d": "30d", "1.5D": "36h", "1d12h": "36h", "-1d1h": "-25h", " 0 ": "0s", "1500ns": "1.5µs",
+		"250ms": "250ms", "60S": "1m", "1h30m": "90m", "30d": "30d", "1.5D": "36h", "1d12h": "36h", "-1d1h": "-25h", " 0": "0s", "0 ": "0s", "1500ns": "1.5µs",
 	} {
 		if d, err := Parse(text); err != nil || Format(d) != want {
 			t.Errorf("%q is %s with error %v, want %s", text, Format(d), err, want)

@@ -47,6 +47,12 @@ local function judge(bucket, verb, n, time, now)
     if wait > 0 or n < 1 then
       return nil
     end
+  elseif verb == meter.Lease then
+    for i = 1, #policy do
+      local tokens = max(0, bucket[2 * i - 1])
+      n = min(n, (tokens - tokens % meter.LeaseShare) / meter.LeaseShare)
+    end
+    return wait > 0 and 0 or n
   elseif verb == meter.Release then
     local future, debt = {policy = policy, at = bucket.at, pause = 0, unpack(bucket)}, 0
     refill(future, time)

@@ -1,0 +1,205 @@
+package driver
+
+import (
+	"context"
+	"hash/maphash"
+	"strings"
+	"sync"
+
+	"github.com/sluice/sluice/internal/meter"
+)
+
+const (
+	// A key is hot once the store has admitted it this often within one lease time.
+	hotCalls  = 8
+	heatSlots = 4096
+	maxLeases = 4096
+)
+
+// Leased returns p with leases of the given length. Its limits must be greedy.
+func (p Profile) Leased(micros int64) *Profile {
+	p.lease, p.maxBlock = micros, p.Policy.RefillIn(micros)
+	return &p
+}
+
+// worthLeasing reports whether a bucket, less the tokens held from it, could
+// give a block for calls of some cost. Credit is not leased, as a refund could
+// not put it back.
+func (p *Profile) worthLeasing(b *meter.Bucket, held, cost int64) bool {
+	return minCallsPerBlock*cost <= min(p.maxBlock, (b.Available()-held)/meter.LeaseShare) && b.Pause == 0 && !b.HoldsCredit()
+}
+
+// leaseTable finds the hot keys, and holds their leases.
+type leaseTable struct {
+	remote *Remote
+	clock  *Clock
+
+	mu      sync.RWMutex
+	leases  map[bucketID]*lease
+	closed  bool
+	running sync.WaitGroup
+
+	heatMu sync.Mutex
+	// heat counts calls in fixed memory: a key takes over the slot of its hash.
+	heat *[heatSlots]heat
+}
+
+type heat struct {
+	hash         uint64
+	since, calls int64
+}
+
+func anyLeased(claims []Claim) bool {
+	for i := range claims {
+		if claims[i].Profile.lease > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// do pays from leases what it can, and sends the other claims to the store.
+func (t *leaseTable) do(ctx context.Context, claims []Claim) error {
+	if !refusable(claims[0].Op.Verb) {
+		t.endBefore(&claims[0])
+		return t.remote.doInStore(ctx, claims)
+	}
+	now, payers, paid := t.clock.Now().Micros, make([]*lease, 0, 4), 0
+	for i := range claims {
+		l := t.find(&claims[i])
+		if l != nil && l.spend(&claims[i], now) {
+			paid++
+		} else {
+			l = nil
+		}
+		payers = append(payers, l)
+	}
+	switch paid {
+	case len(claims):
+		return nil
+	case 0:
+		return t.doUnpaid(ctx, claims)
+	default:
+		return t.doRest(ctx, claims, payers)
+	}
+}
+
+// doRest finishes a take-all that leases have paid a part of.
+func (t *leaseTable) doRest(ctx context.Context, claims []Claim, payers []*lease) error {
+	rest := make([]Claim, 0, len(claims)-1)
+	for i, l := range payers {
+		if l == nil {
+			rest = append(rest, claims[i])
+		}
+	}
+	err := t.doUnpaid(ctx, rest)
+	passed := err == nil && Allowed(rest)
+	for i, l := range payers {
+		if l == nil {
+			claims[i].Outcome, rest = rest[0].Outcome, rest[1:]
+		} else if !passed {
+			l.unspend(&claims[i])
+		}
+	}
+	return err
+}
+
+func (t *leaseTable) doUnpaid(ctx context.Context, claims []Claim) error {
+	if err := t.remote.doInStore(ctx, claims); err != nil {
+		return err
+	}
+	now := t.clock.Now().Micros
+	for i := range claims {
+		c := &claims[i]
+		if c.Profile.lease == 0 || c.Bucket.Policy == nil {
+			continue
+		}
+		if l := t.find(c); l != nil {
+			l.missed(c, now)
+		} else if c.Result.Taken > 0 && c.Profile.worthLeasing(&c.Bucket, 0, c.Op.N) {
+			t.startIfHot(c, now)
+		}
+	}
+	return nil
+}
+
+// find returns the lease that can pay for c, if there is one.
+func (t *leaseTable) find(c *Claim) *lease {
+	if c.Profile.lease == 0 {
+		return nil
+	}
+	if l := t.onBucketOf(c); l != nil && l.profile.Policy.Header() == c.Profile.Policy.Header() && l.profile.lease == c.Profile.lease {
+		return l
+	}
+	return nil
+}
+
+func (t *leaseTable) onBucketOf(c *Claim) *lease {
+	id := idOf(c)
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.leases[id]
+}
+
+// endBefore ends the lease that would hide c's effect from this replica.
+func (t *leaseTable) endBefore(c *Claim) {
+	if verb := c.Op.Verb; verb == meter.Pause || verb == meter.Reset || verb == meter.Delete {
+		if l := t.onBucketOf(c); l != nil {
+			l.end(verb != meter.Pause)
+		}
+	}
+}
+
+// warm counts a call on c's key, and returns the count of the present lease time.
+func (t *leaseTable) warm(c *Claim, now int64) heat {
+	hash := maphash.String(nameSeed, c.Key) ^ c.Profile.NameHash
+	t.heatMu.Lock()
+	defer t.heatMu.Unlock()
+	if t.heat == nil {
+		t.heat = new([heatSlots]heat)
+	}
+	h := &t.heat[hash%heatSlots]
+	if h.hash != hash || now-h.since >= c.Profile.lease {
+		*h = heat{hash: hash, since: now}
+	}
+	h.calls++
+	return *h
+}
+
+func (t *leaseTable) startIfHot(c *Claim, now int64) {
+	h := t.warm(c, now)
+	if h.calls < hotCalls {
+		return
+	}
+	// The key may be a slice of a much larger request.
+	owned := Claim{Profile: c.Profile, Key: strings.Clone(c.Key)}
+	id := idOf(&owned)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closed || len(t.leases) >= maxLeases || t.leases[id] != nil {
+		return
+	}
+	l := &lease{
+		remote: t.remote, clock: t.clock, profile: c.Profile, key: owned.Key, wake: make(chan struct{}, 1),
+		asked: (hotCalls - 1) * c.Op.N, since: h.since,
+	}
+	t.leases[id] = l
+	l.missed(c, now)
+	t.running.Go(func() {
+		l.run()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.leases, id)
+	})
+}
+
+// close ends every lease, and waits until their tokens are returned.
+func (t *leaseTable) close() {
+	t.mu.Lock()
+	t.closed = true
+	for _, l := range t.leases {
+		l.end(false)
+	}
+	t.mu.Unlock()
+	t.running.Wait()
+}
