@@ -161,7 +161,7 @@ func TestSettings(t *testing.T) {
 		{withURI("wss://me:hunter2@chat/x?k=hunter2"), "upstream: https://chat\n", "only the uri's scheme"},
 		{withURI("${CHAT:http://chat/x}"), `upstream: "${env:CHAT:-http://chat}"`, "if CHAT is set"},
 		{"spring.webflux.base-path: /base/\n" + oneRoute("predicates: [Path=/a]"), "match: /base/a\n", "the base path"},
-		{oneRoute(`predicates: ["Path=/, a, /b/, false"]`), "match: /b\n", "the path / is left out"},
+		{oneRoute(`predicates: ["Path=/, a, /b/, false"]`), "/{$}", "the path a is left out"},
 		{oneRoute("metadata.response-timeout: -1"), "timeout: 1d\n", "a timeout cannot be off"},
 		{oneRoute(`filters: ["AddResponseHeader=X-A, a, b"]`), "X-A: a\n", "a comma ends a value"},
 		{oneRoute(`filters: ["AddResponseHeader=X-A, a, false"]`), "X-A: a\n", "replaces any that is there"},

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"net/url"
 	"regexp"
 	"strings"
@@ -61,7 +62,7 @@ func (p pathPattern) String() string {
 	if p.subtree {
 		text += "/**"
 	}
-	return text
+	return cmp.Or(text, "/{$}")
 }
 
 // expression matches the same paths, with a group for each variable.

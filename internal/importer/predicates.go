@@ -86,13 +86,10 @@ func (c *conversion) convertPaths(values []string, basePath string, at position)
 		if basePath != "" {
 			value = basePath + "/" + strings.TrimPrefix(value, "/")
 		}
-		switch {
-		case !strings.HasPrefix(value, "/"):
-			c.warnf(at, "the path %.80s is left out: without a leading slash it matches nothing", value)
-		case strings.Trim(value, "/") == "":
-			c.warnf(at, "the path / is left out: Sluice cannot match it without all that is below it; a last route for / can take it")
-		default:
+		if strings.HasPrefix(value, "/") {
 			paths = append(paths, c.parsePath(value, at))
+		} else {
+			c.warnf(at, "the path %.80s is left out: without a leading slash it matches nothing", value)
 		}
 	}
 	return paths

@@ -45,6 +45,8 @@ func ParsePattern(text string) (Pattern, error) {
 	parts := strings.Split(path, "/")
 	if last := parts[len(parts)-1]; last == "" || last == "**" {
 		p.subtree, parts = true, parts[:len(parts)-1]
+	} else if last == "{$}" {
+		parts = parts[:len(parts)-1]
 	}
 	for _, part := range parts {
 		if err := p.addSegment(part); err != nil {

@@ -23,6 +23,8 @@ func TestMatch(t *testing.T) {
 		{"/books/", "GET h /bookshelf", ""},
 		{"/books/{id}/*", "GET h /books/A%20B;v=1//x", "match id=a b"},
 		{"/books/{id}", "GET h /books/a%2Fb", "match id=a/b"},
+		{"/{$}", "GET h //", "match"},
+		{"/{$}", "GET h /books", ""},
 		{"/books/{id}", "GET h /books%2Fa", "match id=a"},
 		{"/books/{id}", "GET h /books/", ""},
 		{"/Bücher", "GET h /B%C3%9CCHER", "match"},
