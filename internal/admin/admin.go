@@ -3,8 +3,6 @@
 package admin
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -16,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/jsonapi"
 	"github.com/sluice/sluice/internal/web"
 )
 
@@ -57,15 +56,16 @@ func New(cfg Config) http.Handler {
 		"/readyz":  {http.MethodGet, a.serveReady},
 		"/metrics": {http.MethodGet, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP},
 
-		"/v1/rules":          {http.MethodGet, asJSON(a.rules)},
-		"/v1/stats":          {http.MethodGet, asJSON(a.stats)},
-		"/v1/top":            {http.MethodGet, asJSON(a.top)},
-		"/v1/buckets":        {http.MethodGet, asJSON(a.inspect)},
-		"/v1/buckets/reset":  {http.MethodPost, asJSON(a.reset)},
-		"/v1/buckets/credit": {http.MethodPost, asJSON(a.credit)},
-		"/v1/grants":         {http.MethodPost, asJSON(a.grant)},
-		"/v1/reload":         {http.MethodPost, asJSON(a.reload)},
+		"/v1/rules":          {http.MethodGet, jsonapi.Handle(a.rules)},
+		"/v1/stats":          {http.MethodGet, jsonapi.Handle(a.stats)},
+		"/v1/top":            {http.MethodGet, jsonapi.Handle(a.top)},
+		"/v1/buckets":        {http.MethodGet, jsonapi.Handle(a.inspect)},
+		"/v1/buckets/reset":  {http.MethodPost, jsonapi.Handle(a.reset)},
+		"/v1/buckets/credit": {http.MethodPost, jsonapi.Handle(a.credit)},
+		"/v1/grants":         {http.MethodPost, jsonapi.Handle(a.grant)},
+		"/v1/reload":         {http.MethodPost, jsonapi.Handle(a.reload)},
 	}
+	a.addPageAssets()
 	return a
 }
 
@@ -75,7 +75,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	switch e, found := a.endpoints[r.URL.Path]; {
-	case strings.HasPrefix(r.URL.Path, "/v1/") && !a.authorized(r):
+	case strings.HasPrefix(r.URL.Path, "/v1/") && !web.TokenMatches(web.BearerToken(r), a.Token()):
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		web.Error(w, http.StatusUnauthorized, "this call needs the admin token, as Authorization: Bearer TOKEN")
 	case !found:
@@ -88,12 +88,13 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (a *api) authorized(r *http.Request) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	token = strings.TrimSpace(token)
-	// Hashes have one length, so not even the token's shows in the timing.
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(a.Token()))
-	return strings.EqualFold(scheme, "Bearer") && token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+// Methods returns the method that each path takes.
+func (a *api) Methods() map[string]string {
+	methods := map[string]string{}
+	for path, e := range a.endpoints {
+		methods[path] = e.method
+	}
+	return methods
 }
 
 func serveOK(w http.ResponseWriter, _ *http.Request) {

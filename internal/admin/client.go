@@ -11,13 +11,18 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/internal/jsonapi"
 )
 
 const (
 	clientTimeout = 30 * time.Second
 	// An answer repeats its request's key, and escapes can make that six times as long.
-	maxAnswerBytes = 8 * maxBodyBytes
+	maxAnswerBytes = 8 * jsonapi.MaxBodyBytes
 )
+
+// Problem is the API's error.
+type Problem = jsonapi.Problem
 
 // Client calls a gateway's admin API. An answer other than 200 is a *Problem.
 type Client struct {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice/internal/jsonapi"
 	"github.com/sluice/sluice/internal/span"
 )
 
@@ -24,23 +25,23 @@ type Grant struct {
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-func (a *api) grant(c call) (any, *Problem) {
+func (a *api) grant(c jsonapi.Call) (any, *Problem) {
 	var request grantRequest
-	if problem := c.decode(&request); problem != nil {
+	if problem := c.Decode(&request); problem != nil {
 		return nil, problem
 	}
 	gen := a.Gateway.Current()
-	t, targetProblem := findTarget(gen, request.Rule, request.Key)
+	t, targetProblem := jsonapi.FindTarget(gen, request.Rule, request.Key)
 	ttl, ttlProblem := parseTTL(request.TTL)
-	if problem := cmp.Or(targetProblem, checkTokens(request.Tokens), ttlProblem); problem != nil {
+	if problem := cmp.Or(targetProblem, jsonapi.CheckTokens("tokens", request.Tokens), ttlProblem); problem != nil {
 		return nil, problem
 	}
 	if gen.Config.Grants == nil {
-		return nil, problemf(http.StatusConflict, "grants are off; set grants.secret in the configuration")
+		return nil, jsonapi.Problemf(http.StatusConflict, "grants are off; set grants.secret in the configuration")
 	}
-	grant, expires, err := gen.Config.Grants.Issue(t.rule.Name, t.key, request.Tokens, ttl)
+	grant, expires, err := gen.Config.Grants.Issue(t.Rule.Name, t.Key, request.Tokens, ttl)
 	if err != nil {
-		return nil, problemf(http.StatusBadRequest, "%s", strings.TrimPrefix(err.Error(), "httplimit: "))
+		return nil, jsonapi.Problemf(http.StatusBadRequest, "%s", strings.TrimPrefix(err.Error(), "httplimit: "))
 	}
 	a.audit(c, "grant issued", t, "tokens", request.Tokens, "expires_at", expires)
 	return Grant{grant, expires}, nil
@@ -57,5 +58,5 @@ func parseTTL(value any) (time.Duration, *Problem) {
 			return time.Duration(value * float64(time.Second)), nil
 		}
 	}
-	return 0, problemf(http.StatusBadRequest, `ttl must be a duration such as "15m" or "2d", or a number of seconds`)
+	return 0, jsonapi.Problemf(http.StatusBadRequest, `ttl must be a duration such as "15m" or "2d", or a number of seconds`)
 }

@@ -5,14 +5,15 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/jsonapi"
 )
 
-func (a *api) reload(call) (any, *Problem) {
+func (a *api) reload(jsonapi.Call) (any, *Problem) {
 	err := a.Reload()
 	if _, badFile := errors.AsType[config.Errors](err); badFile {
-		return nil, problemf(http.StatusUnprocessableEntity, "%v", err)
+		return nil, jsonapi.Problemf(http.StatusUnprocessableEntity, "%v", err)
 	} else if err != nil {
-		return nil, problemf(http.StatusConflict, "%v", err)
+		return nil, jsonapi.Problemf(http.StatusConflict, "%v", err)
 	}
 	return map[string]bool{"reloaded": true}, nil
 }

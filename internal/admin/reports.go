@@ -3,6 +3,7 @@ package admin
 import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/jsonapi"
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/top"
 )
@@ -44,7 +45,7 @@ type Top struct {
 	Keys []top.Entry `json:"keys"`
 }
 
-func (a *api) rules(call) (any, *Problem) {
+func (a *api) rules(jsonapi.Call) (any, *Problem) {
 	cfg := a.Gateway.Current().Config
 	routes := map[*config.Rule][]string{}
 	for _, route := range cfg.Routes {
@@ -75,20 +76,20 @@ func describePolicies(policies map[string]sluice.Policy) map[string]string {
 	return described
 }
 
-func (a *api) stats(call) (any, *Problem) {
+func (a *api) stats(jsonapi.Call) (any, *Problem) {
 	cfg := a.Gateway.Current().Config
 	return Stats{cfg.Name, cfg.Store.Redacted(), a.Gateway.Monitor().Stats()}, nil
 }
 
-func (a *api) top(c call) (any, *Problem) {
+func (a *api) top(c jsonapi.Call) (any, *Problem) {
 	gen := a.Gateway.Current()
-	rule, problem := findRule(gen, c.URL.Query().Get("rule"))
+	rule, problem := jsonapi.FindRule(gen, c.URL.Query().Get("rule"))
 	if problem != nil {
 		return nil, problem
 	}
 	keys := gen.Board.Top(rule.Name, topKeys)
 	for i := range keys {
-		keys[i].Plan = planName(rule, keys[i].Plan)
+		keys[i].Plan = jsonapi.PlanName(rule, keys[i].Plan)
 	}
 	return Top{keys}, nil
 }

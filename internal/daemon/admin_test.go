@@ -189,7 +189,7 @@ func TestGrant(t *testing.T) {
 func TestBadCallsNameTheirCause(t *testing.T) {
 	t.Parallel()
 	g := start(t, listeners+grantsOn+fmt.Sprintf(oneRule, "1/day"))
-	const target = `{"rule": "api", "key": "k"`
+	const target = `{"rule": "api", "key": "ip:192.0.2.1"`
 	for _, c := range []struct {
 		path, body string
 		status     int

@@ -1,0 +1,63 @@
+package jsonapi
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/gateway"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// Target is the rule and the key that a call is about.
+type Target struct {
+	Rule *engine.Rule
+	// Key is canonical, so whatever may be a secret is hashed.
+	Key string
+}
+
+// FindRule returns the rule that a call names.
+func FindRule(gen *gateway.Generation, name string) (*engine.Rule, *Problem) {
+	if name == "" {
+		return nil, Problemf(http.StatusBadRequest, "rule is required")
+	}
+	rule := gen.Router.Rules[name]
+	if rule == nil {
+		names := slices.Collect(maps.Keys(gen.Router.Rules))
+		return nil, Problemf(http.StatusNotFound, "no rule is named %.64q%s", name, config.Suggest(name, names))
+	}
+	return rule, nil
+}
+
+// FindTarget returns the rule and the key that a call names.
+func FindTarget(gen *gateway.Generation, ruleName, key string) (Target, *Problem) {
+	rule, problem := FindRule(gen, ruleName)
+	if problem == nil && strings.TrimSpace(key) == "" {
+		problem = Problemf(http.StatusBadRequest, "key is required, spelled as in ip:203.0.113.9 or api_key:alice")
+	}
+	return Target{rule, engine.CanonicalKey(key, gen.Config.Proxies.IPv6Prefix)}, problem
+}
+
+// PlanName names a budget so that a call can choose it. Any unlisted plan gets
+// the rule's own limit, and no plan that is listed can have a ~.
+func PlanName(rule *engine.Rule, plan string) string {
+	switch {
+	case plan != "" || !rule.HasPlans():
+		return plan
+	case rule.Budget("", "default").Plan == "":
+		return "default"
+	default:
+		return "~default"
+	}
+}
+
+// CheckTokens refuses a field's count if it is out of range.
+func CheckTokens(field string, tokens int64) *Problem {
+	if tokens < 1 || tokens > meter.MaxTokens {
+		return Problemf(http.StatusBadRequest, "%s must be a whole number from 1 to 10^15, not %d", field, tokens)
+	}
+	return nil
+}
