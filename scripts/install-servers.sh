@@ -19,6 +19,27 @@ for dir in "$PWD"/.tools/servers/{bin,sbin} /usr/sbin /usr/lib/postgresql/*/bin 
 done
 PATH="${SLUICE_SERVER_PATH:+$SLUICE_SERVER_PATH:}$PATH"
 
+conda_tool=$(command -v micromamba || command -v mamba || command -v conda || true)
+
+conda_install() {
+  local verb=create
+  [ ! -d .tools/servers/conda-meta ] || verb=install
+  "$conda_tool" "$verb" -y -q -p "$PWD/.tools/servers" --override-channels -c conda-forge "$@"
+}
+
+# Debian has no Traefik, so its tests skip where it cannot be had.
+install_traefik() {
+  if [ -n "$conda_tool" ]; then
+    echo "Installing test servers from conda-forge: traefik"
+    conda_install traefik && return
+  fi
+  command -v brew >/dev/null || return
+  echo "Installing test servers from Homebrew: traefik"
+  brew install traefik
+}
+command -v traefik >/dev/null || install_traefik ||
+  echo "Traefik is not installed, so its tests skip. It comes by micromamba, mamba, conda or Homebrew." >&2
+
 missing=()
 for entry in "${programs[@]}"; do
   command -v "${entry%% *}" >/dev/null || missing+=("$entry")
@@ -47,7 +68,6 @@ apt_has() { [ -n "$(apt-cache show "$1" 2>/dev/null)" ]; }
 
 as_root=(env)
 [ "$(id -u)" = 0 ] || as_root=(sudo -n env)
-conda_tool=$(command -v micromamba || command -v mamba || command -v conda || true)
 
 if command -v apt-get >/dev/null && "${as_root[@]}" true 2>/dev/null; then
   "${as_root[@]}" apt-get update -qq
@@ -58,9 +78,7 @@ elif command -v brew >/dev/null; then
   brew install "${packages[@]}"
 elif [ -n "$conda_tool" ]; then
   choose_packages conda-forge 3
-  verb=create
-  [ ! -d .tools/servers/conda-meta ] || verb=install
-  "$conda_tool" "$verb" -y -q -p "$PWD/.tools/servers" --override-channels -c conda-forge "${packages[@]}"
+  conda_install "${packages[@]}"
 else
   echo "The tests need: ${missing[*]%% *}. Install them, or give this script apt-get with sudo, Homebrew or micromamba." >&2
   exit 1

@@ -19,9 +19,13 @@ const fromEnvironment = "(from the environment)"
 
 // Report is the result of a check.
 type Report struct {
-	Listen   string    `json:"listen"`
-	Store    string    `json:"store"`
-	Routes   []Route   `json:"routes"`
+	// Listen and Decisions are empty if that listener is closed.
+	Listen    string  `json:"listen"`
+	Decisions string  `json:"decisions,omitempty"`
+	Store     string  `json:"store"`
+	Routes    []Route `json:"routes"`
+	// APIRules are those on no route, which only the JSON API spends from.
+	APIRules []Rule    `json:"api_rules,omitempty"`
 	Warnings []Warning `json:"warnings"`
 }
 
@@ -46,7 +50,7 @@ type Rule struct {
 
 // New returns the report on a configuration.
 func New(cfg *config.Config) Report {
-	report := Report{Listen: cfg.Listen, Store: cfg.Store.Redacted(), Warnings: Warnings(cfg)}
+	report := Report{Listen: cfg.Listen, Decisions: cfg.Decisions.Listen, Store: cfg.Store.Redacted(), Routes: []Route{}, Warnings: Warnings(cfg)}
 	if cfg.Store.URL == stores.UnknownURL {
 		report.Store = fromEnvironment
 	}
@@ -57,7 +61,25 @@ func New(cfg *config.Config) Report {
 		}
 		report.Routes = append(report.Routes, route)
 	}
+	used := usedRules(cfg)
+	for _, rule := range cfg.Rules {
+		if !used[rule] && cfg.Decisions.Listen != "" {
+			described := describeUse(config.Use{Rule: rule, Cost: config.Cost{Fixed: 1}})
+			described.Key = "key" // a claim brings its own, and its own cost
+			report.APIRules = append(report.APIRules, described)
+		}
+	}
 	return report
+}
+
+func usedRules(cfg *config.Config) map[*config.Rule]bool {
+	used := map[*config.Rule]bool{}
+	for _, route := range cfg.Routes {
+		for _, use := range route.Uses {
+			used[use.Rule] = true
+		}
+	}
+	return used
 }
 
 func texts[T fmt.Stringer](values []T) []string {
@@ -114,7 +136,15 @@ func describeLimit(l sluice.Limit) string {
 
 // Write prints the routes.
 func (r Report) Write(w io.Writer) {
-	fmt.Fprintf(w, "Listens on %s. Store: %s.\n", r.Listen, r.Store)
+	if r.Listen != "" {
+		fmt.Fprintf(w, "Listens on %s. ", r.Listen)
+	} else {
+		fmt.Fprint(w, "No route has an upstream, so the public listener stays closed. ")
+	}
+	if r.Decisions != "" {
+		fmt.Fprintf(w, "Decisions on %s. ", r.Decisions)
+	}
+	fmt.Fprintf(w, "Store: %s.\n", r.Store)
 	for _, route := range r.Routes {
 		title := strings.Join(route.Match, ", ")
 		if !slices.Contains(route.Match, route.Name) {
@@ -130,6 +160,12 @@ func (r Report) Write(w io.Writer) {
 		for _, rule := range route.Rules {
 			rule.write(w)
 		}
+	}
+	if len(r.APIRules) > 0 {
+		fmt.Fprint(w, "\nOnly through the JSON API\n")
+	}
+	for _, rule := range r.APIRules {
+		rule.write(w)
 	}
 }
 

@@ -39,17 +39,19 @@ func (w *warnings) addf(at config.Position, format string, args ...any) {
 
 // Warnings returns the traps in a configuration.
 func Warnings(cfg *config.Config) []Warning {
-	w := warnings{}
-	used := map[*config.Rule]bool{}
+	w, used := warnings{}, usedRules(cfg)
 	for _, route := range cfg.Routes {
 		w.ofRoute(route)
-		for _, use := range route.Uses {
-			used[use.Rule] = true
+		if route.ForwardAuthOnly {
+			w.ofForwardAuth(route)
+		} else {
+			w.ofStripPrefix(route)
 		}
 	}
 	kind, _ := cfg.Store.Kind()
 	for _, rule := range cfg.Rules {
-		if !used[rule] {
+		// The JSON API can spend from any rule.
+		if !used[rule] && cfg.Decisions.Listen == "" {
 			w.addf(rule.At, "no route uses the rule %q", rule.Name)
 		}
 		w.ofRule(cfg, rule, kind)
@@ -129,7 +131,7 @@ func (w *warnings) ofRule(cfg *config.Config, rule *config.Rule, kind stores.Kin
 	if long && kind != stores.Memory && rule.Limiter.OnStoreError == sluice.Local && !rule.HTTP.Shadow {
 		w.addf(rule.At, "the rule %q has a period over an hour and on_store_error: local, so an outage gives every key a fresh allowance; consider deny", rule.Name)
 	}
-	if rule.Key.Has(isAddress) && !config.IsLoopback(cfg.Listen) && len(cfg.Proxies.Trusted) == 0 {
+	if rule.Key.Has(isAddress) && cfg.Listen != "" && !config.IsLoopback(cfg.Listen) && len(cfg.Proxies.Trusted) == 0 {
 		w.addf(rule.At, "the rule %q is by ip and there are no trusted_proxies, so behind a load balancer or a CDN all clients share its address", rule.Name)
 	}
 }

@@ -27,7 +27,8 @@ type Config struct {
 	// Files are the configuration's own file, if it has one, and those that it names.
 	Files []string
 
-	Name          string
+	Name string
+	// Listen is empty if the public listener stays closed, as no route has an upstream.
 	Listen        string
 	Certificate   *tls.Certificate
 	IdleTimeout   time.Duration
@@ -35,6 +36,7 @@ type Config struct {
 	DrainTimeout  time.Duration
 	Proxies       httplimit.Proxies
 	Admin         Admin
+	Decisions     Decisions
 	Log           Log
 
 	Store    stores.Config
@@ -66,6 +68,8 @@ type decoder struct {
 	flags map[*yaml.Node]string
 	// keep is the store's, which is the default of every rule.
 	keep time.Duration
+	// listeners are those beside the public one.
+	listeners []listener
 }
 
 func newDecoder(options Options) *decoder {
@@ -118,9 +122,10 @@ func (d *decoder) decode(root node) (*Config, error) {
 		"identity":         d.decodeIdentity,
 		"grants":           d.decodeGrants,
 		"log":              d.decodeLog,
+		"decisions":        d.decodeDecisions,
 		// These depend on the above and on each other, whatever the file's order.
 		"admin": nil, "store": nil, "rules": nil, "default_rules": nil, "routes": nil,
-	}, "routes")
+	}, requiredKeys(root)...)
 	optional := func(name string) node {
 		if n, ok := found[name]; ok {
 			return n
@@ -138,10 +143,19 @@ func (d *decoder) decode(root node) (*Config, error) {
 	if routes, ok := found["routes"]; ok {
 		d.decodeRoutes(routes, defaults)
 	}
+	d.settleListeners()
 	if len(d.errors) > 0 {
 		return nil, d.errors.sorted()
 	}
 	return cfg, nil
+}
+
+// requiredKeys lets a decision service do without routes, since its JSON API needs only rules.
+func requiredKeys(root node) []string {
+	if root.has("decisions") && !root.has("routes") {
+		return []string{"rules"}
+	}
+	return []string{"routes"}
 }
 
 func (d *decoder) decodeTLS(n node) {

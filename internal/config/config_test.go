@@ -191,7 +191,7 @@ routes: {match: get /a, upstream: "http://a.test", rules: derived}
 		r := cfg.Routes[0].Uses[0].Rule
 		return fmt.Sprint(r.Key, r.Limiter.Policy, r.Limiter.Policy.Limits()[0].FirstRefill.Format(time.RFC3339), r.Limiter.OnStoreError, r.Limiter.Keep)
 	}
-	want := "ip + route 1000 per 1h aligned2025-12-31T23:30:00Z1 48h0m0s"
+	want := "ip + route 1000 per 1h aligned2025-12-31T23:30:00Zallow 48h0m0s"
 	for name, text := range map[string]string{
 		"clean": clean, "CRLF and a BOM": "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"), "capitals": strings.ToUpper(clean),
 		"blank lines and markers": "\n---\n" + strings.ReplaceAll(clean, "\n", "  \n\n") + "---\n",

@@ -12,6 +12,8 @@ type Cost struct {
 	Fixed   int64
 	Header  string
 	Pointer string
+	// FromBody is set with Pointer, which may be empty.
+	FromBody bool
 }
 
 // Compile returns the cost as the middleware takes it.
@@ -46,6 +48,7 @@ func cost(n node) (c Cost, ok bool) {
 		"header": set(&c.Header, headerName),
 		"json_array": func(n node) {
 			const maxSteps = 16
+			c.FromBody = true
 			if c.Pointer, _ = verbatim(n); c.Pointer != "" && c.Pointer[0] != '/' || strings.Count(c.Pointer, "/") > maxSteps {
 				n.failf(`want a JSON pointer such as /rows, of at most %d steps, or "" for the body itself`, maxSteps)
 			}

@@ -171,6 +171,13 @@ func (n node) decode(known fields, required ...string) map[string]node {
 	return found
 }
 
+// has reports whether a mapping has a key, in any letter case. It leaves the faults to decode.
+func (n node) has(name string) bool {
+	listed := n.decoder.errors
+	defer func() { n.decoder.errors = listed }()
+	return slices.ContainsFunc(n.entries(nil), func(e entry) bool { return strings.EqualFold(e.name, name) })
+}
+
 // exactlyOne lists a fault unless one of the keys was found.
 func (n node) exactlyOne(found map[string]node, names ...string) {
 	count := 0

@@ -3,8 +3,6 @@ package config
 import (
 	"cmp"
 	"log/slog"
-	"net"
-	"strconv"
 
 	"github.com/sluice/sluice/internal/web"
 )
@@ -38,10 +36,7 @@ func (d *decoder) decodeAdmin(n node, present bool) {
 		listen = n.child(d.flag("--admin", d.options.Admin), "")
 		set(&admin.Listen, hostPort)(listen)
 	}
-	host, portText, _ := net.SplitHostPort(admin.Listen)
-	if port, _ := strconv.ParseUint(portText, 10, 16); port != 0 && reaches(cmp.Or(host, "0.0.0.0"), port, d.config.Listen) {
-		listen.failf("the admin listener needs an address of its own, and the gateway has %s", d.config.Listen)
-	}
+	d.listeners = append(d.listeners, listener{"the admin listener", admin.Listen, listen})
 }
 
 // bearerToken never quotes the value, which is a secret.

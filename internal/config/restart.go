@@ -9,9 +9,11 @@ func (c *Config) NeedsRestart(next *Config) (names []string) {
 		name string
 		same bool
 	}{
-		{"listen", c.Listen == next.Listen},
+		{"listen", c.Listen == next.Listen || c.Listen == "" || next.Listen == ""},
+		{"whether any route has an upstream", (c.Listen == "") == (next.Listen == "")},
 		{"tls (on or off)", (c.Certificate == nil) == (next.Certificate == nil)},
 		{"admin.listen", c.Admin.Listen == next.Admin.Listen},
+		{"decisions.listen", c.Decisions.Listen == next.Decisions.Listen},
 		{"idle_timeout", c.IdleTimeout == next.IdleTimeout},
 		{"store", reflect.DeepEqual(c.Store, next.Store)},
 		{"log.format", c.Log.JSON == next.Log.JSON},

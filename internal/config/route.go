@@ -20,8 +20,13 @@ const (
 	defaultTimeout  = 60 * time.Second
 )
 
-// UnmatchedRoute stands, in metrics and logs, for the route of a request that has none.
-const UnmatchedRoute = "(unmatched)"
+// These stand for a route in metrics and logs.
+const (
+	// UnmatchedRoute is that of a request that has none.
+	UnmatchedRoute = "(unmatched)"
+	// APIRoute is that of the decision service's JSON calls.
+	APIRoute = "(api)"
+)
 
 // Route is some requests, their rules and their upstreams.
 type Route struct {
@@ -30,8 +35,13 @@ type Route struct {
 	Patterns []route.Pattern
 	// Uses has the route's own rules, and then the default ones.
 	Uses []Use
+	// ForwardAuthOnly says that the route has no upstream.
+	ForwardAuthOnly bool
+	// ProxyKeys are those of the route's keys that only the proxy acts on.
+	ProxyKeys []string
 
 	Upstreams       []*url.URL
+	StripPrefix     string
 	Rewriter        route.Rewriter
 	RequestHeaders  http.Header
 	ResponseHeaders http.Header
@@ -69,7 +79,11 @@ func (d *decoder) decodeRoutes(n node, defaults []Use) {
 
 func (d *decoder) decodeRoute(n node) *Route {
 	r := &Route{At: n.at, Timeout: defaultTimeout}
-	n.decode(fields{
+	required := []string{"match"}
+	if d.config.Decisions.Listen == "" {
+		required = append(required, "upstream")
+	}
+	found := n.decode(fields{
 		"name": set(&r.Name, oneLine),
 		"match": func(n node) {
 			n.someItems()
@@ -80,8 +94,8 @@ func (d *decoder) decodeRoute(n node) *Route {
 			list(&r.Upstreams, d.upstream)(n)
 		},
 		"strip_prefix": func(n node) {
-			if prefix, ok := text(n); ok {
-				n.check(r.Rewriter.SetStripPrefix(prefix))
+			if prefix, ok := text(n); ok && n.check(r.Rewriter.SetStripPrefix(prefix)) {
+				r.StripPrefix = prefix
 			}
 		},
 		"rewrite":          func(n node) { decodeRewrites(n, &r.Rewriter) },
@@ -90,12 +104,15 @@ func (d *decoder) decodeRoute(n node) *Route {
 		"preserve_host":    set(&r.PreserveHost, boolean),
 		"timeout":          set(&r.Timeout, duration(time.Millisecond, span.Day)),
 		"rules":            func(n node) { r.Uses = d.decodeUses(n) },
-	}, "match", "upstream")
+	}, required...)
+	r.ForwardAuthOnly = found["upstream"].yaml == nil
+	r.ProxyKeys = slices.DeleteFunc([]string{"strip_prefix", "rewrite", "request_headers", "preserve_host", "timeout"},
+		func(key string) bool { return found[key].yaml == nil })
 	if len(r.Patterns) > 0 {
 		r.Name = cmp.Or(r.Name, r.Patterns[0].String())
 	}
-	if r.Name == UnmatchedRoute || !utf8.ValidString(r.Name) {
-		n.failf("a route's name must be UTF-8, and not %s", UnmatchedRoute)
+	if r.Name == UnmatchedRoute || r.Name == APIRoute || !utf8.ValidString(r.Name) {
+		n.failf("a route's name must be UTF-8, and not %s or %s", UnmatchedRoute, APIRoute)
 	}
 	return r
 }

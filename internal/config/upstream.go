@@ -32,6 +32,8 @@ func (d *decoder) upstream(n node) (*url.URL, bool) {
 		n.failf("this is the gateway's own address, %s, so requests would loop", d.config.Listen)
 	case reaches(u.Hostname(), port, d.config.Admin.Listen):
 		n.failf("this is the admin listener, %s, which must not be reachable through the public one", d.config.Admin.Listen)
+	case reaches(u.Hostname(), port, d.config.Decisions.Listen):
+		n.failf("this is the decision service, %s, which must not be reachable through the public listener", d.config.Decisions.Listen)
 	default:
 		return u, true
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/admin"
 	"github.com/sluice/sluice/internal/check"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/decide"
 	"github.com/sluice/sluice/internal/gateway"
 )
 
@@ -34,8 +35,8 @@ type Options struct {
 // Daemon is a gateway whose listeners are bound.
 type Daemon struct {
 	Gateway *gateway.Gateway
-	// URL is the public listener's, and AdminURL the admin listener's if there is one.
-	URL, AdminURL string
+	// URL is the public listener's. Each is empty if its listener is closed.
+	URL, DecisionsURL, AdminURL string
 
 	options Options
 	logger  *slog.Logger
@@ -80,14 +81,23 @@ func New(options Options) (*Daemon, error) {
 }
 
 func (d *Daemon) openDoors(cfg *config.Config) error {
-	listener, err := d.options.Listen(cfg.Listen)
-	if err != nil {
-		return err
+	if cfg.Listen != "" {
+		listener, err := d.options.Listen(cfg.Listen)
+		if err != nil {
+			return err
+		}
+		d.URL = d.addDoor(d.Gateway.PublicDoor(listener))
 	}
-	d.URL = d.addDoor(d.Gateway.PublicDoor(listener))
-
+	if cfg.Decisions.Listen != "" {
+		listener, err := d.options.Listen(cfg.Decisions.Listen)
+		if err != nil {
+			return fmt.Errorf("decisions: %w", err)
+		}
+		d.DecisionsURL = d.addDoor(gateway.Door{Name: "decisions", Listener: listener, Handler: decide.New(d.Gateway)})
+	}
 	if cfg.Admin.Listen != "" {
-		if listener, err = d.options.Listen(cfg.Admin.Listen); err != nil {
+		listener, err := d.options.Listen(cfg.Admin.Listen)
+		if err != nil {
 			return fmt.Errorf("admin: %w", err)
 		}
 		handler := admin.New(admin.Config{Gateway: d.Gateway, Logger: d.logger, Reload: d.Reload, Token: func() string { return *d.token.Load() }})

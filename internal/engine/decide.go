@@ -36,12 +36,25 @@ func Decide(ctx context.Context, asks []Ask) (sluice.Decision, error) {
 	}
 }
 
+// Peek answers as Decide would for asks without grants, and spends nothing.
+func Peek(ctx context.Context, asks []Ask) (sluice.Decision, error) {
+	claims := make([]sluice.Claim, len(asks))
+	for i := range asks {
+		claims[i] = asks[i].bucketClaim()
+	}
+	return sluice.PeekAll(ctx, claims...)
+}
+
+func (a *Ask) bucketClaim() sluice.Claim {
+	return a.Budget.Limiter.Claim(a.Key, a.Cost).WithMaxWait(a.Rule.maxWait)
+}
+
 func (a *Ask) claim() (sluice.Claim, error) {
 	if a.Grant != nil && a.Grant.Tokens < a.Cost {
 		a.Grant = nil
 	}
 	if a.Grant == nil {
-		return a.Budget.Limiter.Claim(a.Key, a.Cost).WithMaxWait(a.Rule.maxWait), nil
+		return a.bucketClaim(), nil
 	}
 	limiter, err := a.Grant.limiter(a.Rule)
 	if err != nil {

@@ -24,7 +24,7 @@ type Shadow struct {
 // would have decided.
 func StartShadow(ask Ask, report func(d sluice.Decision, granted bool)) *Shadow {
 	s := &Shadow{rule: ask.Rule, decided: make(chan struct{})}
-	started := s.run(func() {
+	started := s.rule.Aside(func() {
 		defer close(s.decided)
 		asks := []Ask{ask}
 		if d, err := Decide(context.Background(), asks); err == nil {
@@ -40,14 +40,16 @@ func StartShadow(ask Ask, report func(d sluice.Decision, granted bool)) *Shadow 
 
 // Settle corrects the take to an actual cost.
 func (s *Shadow) Settle(cost int64) {
-	s.run(func() {
+	s.rule.Aside(func() {
 		<-s.decided
 		_, _ = sluice.Settle(context.Background(), s.decision, cost) // the store counts its own errors
 	})
 }
 
-func (s *Shadow) run(call func()) bool {
-	if !s.rule.Shared {
+// Aside runs a shadow rule's call where the store's delay holds nobody up. It
+// reports false if too many are under way, and the call is dropped.
+func (r *Rule) Aside(call func()) bool {
+	if !r.Shared {
 		call()
 		return true
 	}

@@ -19,6 +19,8 @@ type Generation struct {
 	identifier *identity.Identifier
 	// handlers pairs with Router.Routes: each is a route's rules around its proxy.
 	handlers []http.Handler
+	// judges pairs with them too: each is the same rules around forward-auth's 200.
+	judges []http.Handler
 	// access is nil if the access log is off.
 	access *accessLog
 	// wasReady says that an earlier generation was.
@@ -40,7 +42,11 @@ func (g *Gateway) build(cfg *config.Config, previous *identity.Identifier) (*Gen
 		return nil, err
 	}
 	for _, route := range gen.Router.Routes {
-		gen.handlers = append(gen.handlers, route.Limit.Wrap(g.newProxy(cfg, route.Route, gen.Board.Route(route.Name))))
+		var handler http.Handler = http.HandlerFunc(gen.turnAway)
+		if !route.ForwardAuthOnly {
+			handler = route.Limit.Wrap(g.newProxy(cfg, route.Route, gen.Board.Route(route.Name)))
+		}
+		gen.handlers, gen.judges = append(gen.handlers, handler), append(gen.judges, route.Limit.Wrap(http.HandlerFunc(admit)))
 	}
 	return gen, nil
 }

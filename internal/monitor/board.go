@@ -57,7 +57,7 @@ func (m *Monitor) NewBoard(cfg *config.Config) *Board {
 		b.ruleNames, b.shadows[r.Name] = append(b.ruleNames, r.Name), r.HTTP.Shadow
 		carry(b.rules, shown.rules, r.Name)
 	}
-	for _, r := range append(slices.Clone(cfg.Routes), &config.Route{Name: config.UnmatchedRoute}) {
+	for _, r := range countedRoutes(cfg) {
 		b.routeNames = append(b.routeNames, r.Name)
 		carry(b.routes, shown.routes, r.Name)
 		for _, u := range r.Uses {
@@ -65,6 +65,19 @@ func (m *Monitor) NewBoard(cfg *config.Config) *Board {
 		}
 	}
 	return b
+}
+
+// countedRoutes adds to the file's routes those that only have counters.
+func countedRoutes(cfg *config.Config) []*config.Route {
+	routes := slices.Clone(cfg.Routes)
+	if cfg.Decisions.Listen != "" {
+		api := &config.Route{Name: config.APIRoute}
+		for _, r := range cfg.Rules {
+			api.Uses = append(api.Uses, config.Use{Rule: r})
+		}
+		routes = append(routes, api)
+	}
+	return append(routes, &config.Route{Name: config.UnmatchedRoute})
 }
 
 func carry[K comparable, V any](to, from map[K]*V, key K) {
@@ -83,13 +96,19 @@ func (b *Board) Route(name string) *Route {
 
 // ObserveRequest is the hook of httplimit.
 func (b *Board) ObserveRequest(event httplimit.RequestEvent) {
-	b.Route(event.Request.Pattern).CountRequest(event.Outcome)
-	if event.Elapsed > 0 {
-		b.monitor.latency.Observe(event.Elapsed)
+	b.CountVerdict(event.Request.Pattern, event.Outcome, event.Elapsed)
+}
+
+// CountVerdict counts a request, and the time of its decision if it had one.
+func (b *Board) CountVerdict(route string, outcome httplimit.Outcome, elapsed time.Duration) {
+	b.Route(route).CountRequest(outcome)
+	if elapsed > 0 {
+		b.monitor.latency.Observe(elapsed)
 	}
 }
 
-// ObserveRule is the hook of httplimit.
+// ObserveRule is the hook of httplimit. The event's rule must be on its route, as
+// every rule is on config.APIRoute.
 func (b *Board) ObserveRule(event httplimit.RuleEvent) {
 	d, r := &event.Decision, b.rules[event.Rule]
 	b.uses[use{event.Route, event.Rule}].Count(d, event.Shadow)

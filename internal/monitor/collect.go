@@ -56,7 +56,7 @@ func (r *Route) collect(out chan<- prometheus.Metric, name string) {
 	for i, outcome := range outcomes {
 		out <- metrics.Counter(requestsDesc, r.requests[i].Load(), name, string(outcome))
 	}
-	if name == config.UnmatchedRoute {
+	if name == config.UnmatchedRoute || name == config.APIRoute {
 		return
 	}
 	for i, class := range upstreamClasses {

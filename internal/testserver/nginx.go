@@ -3,6 +3,7 @@ package testserver
 import (
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"testing"
 )
@@ -22,7 +23,7 @@ uwsgi_temp_path uwsgi;
 scgi_temp_path scgi;
 `
 
-// WebServer is a running nginx or Caddy.
+// WebServer is a running nginx, Caddy or Traefik.
 type WebServer struct {
 	*Process
 	Addr, URL string
@@ -35,9 +36,18 @@ type WebServer struct {
 func Nginx(tb testing.TB, addr, config string) *WebServer {
 	tb.Helper()
 	program, s := Program(tb, "nginx"), newWebServer(tb, addr)
-	file := s.write(tb, "nginx.conf", nginxPreamble+config+"\n}\n")
+	file := s.write(tb, "nginx.conf", nginxUser()+nginxPreamble+config+"\n}\n")
 	s.run(tb, exec.Command(program, "-p", s.Dir, "-c", file, "-e", "stderr"))
 	return s
+}
+
+// nginxUser names root's own group. Under root, conda-forge's build otherwise
+// looks for the group nobody, which Debian lacks.
+func nginxUser() string {
+	if group, err := user.LookupGroupId("0"); err == nil && os.Geteuid() == 0 {
+		return "user root " + group.Name + ";\n"
+	}
+	return ""
 }
 
 func newWebServer(tb testing.TB, addr string) *WebServer {

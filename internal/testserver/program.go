@@ -17,15 +17,22 @@ import (
 // test other builds of a server.
 func Program(tb testing.TB, name string) string {
 	tb.Helper()
-	for _, dir := range searchPath() {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
-			return path
-		}
+	if path := findProgram(name); path != "" {
+		return path
 	}
 	if os.Getenv("SLUICE_REQUIRE_SERVERS") != "" || os.Getenv("CI") == "true" {
 		tb.Fatalf("%s is not installed; make test installs it", name)
 	}
 	tb.Skipf("%s is not installed; make test installs it", name)
+	return ""
+}
+
+func findProgram(name string) string {
+	for _, dir := range searchPath() {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path
+		}
+	}
 	return ""
 }
 

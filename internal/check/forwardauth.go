@@ -1,0 +1,38 @@
+package check
+
+import (
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/config"
+)
+
+// traefikPatience is how long Traefik waits for a check. It cannot be changed.
+const traefikPatience = 30 * time.Second
+
+// ofForwardAuth warns of what a route cannot do without the body or the upstream's answer.
+func (w *warnings) ofForwardAuth(route *config.Route) {
+	warnf := func(format string, args ...any) {
+		w.addf(route.At, "route %q has no upstream, and "+format, append([]any{route.Name}, args...)...)
+	}
+	for _, use := range route.Uses {
+		name, rule := use.Rule.Name, &use.Rule.HTTP
+		if rule.RefundOn != nil {
+			warnf("forward-auth does not see the upstream's answer, so refund_on of the rule %q refunds nothing", name)
+		}
+		if rule.SettleHeader != "" {
+			warnf("forward-auth does not see the upstream's answer, so settle_header of the rule %q settles nothing, and the client sees that header", name)
+		}
+		if use.Cost.FromBody && rule.Shadow {
+			warnf("forward-auth does not get the body, so the json_array cost of the rule %q is never counted", name)
+		} else if use.Cost.FromBody {
+			warnf("forward-auth does not get the body, so the json_array cost of the rule %q refuses each request with 400", name)
+		}
+		if rule.MaxWait >= traefikPatience && !rule.Shadow {
+			warnf("Traefik gives up on a check after 30s, which max_wait of the rule %q can reach", name)
+		}
+	}
+	if len(route.ProxyKeys) > 0 {
+		warnf("forward-auth does not forward the request, so it ignores %s", strings.Join(route.ProxyKeys, ", "))
+	}
+}
