@@ -13,8 +13,14 @@ test: servers
 servers:
 	@scripts/install-servers.sh
 
-lint: $(GOLANGCI)
+lint: $(GOLANGCI) node_modules/go.mod
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI) run ./...) || exit 1; done
+	npm run --silent lint
+
+# Some npm packages hold Go files, and a go.mod keeps them out of ./...
+node_modules/go.mod: package.json package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund
+	echo 'module node_modules' > $@
 
 $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
