@@ -47,10 +47,11 @@ onSubmit(byId("grant"), () => change(async (name) => {
     showResult(`Granted ${exact(tokens)}, until ${dateAndTime(new Date(expires))}.`, "good");
     showGrant(`Sluice-Grant: ${grant}`);
     issuedHeader.focus();
+    issuedHeader.scrollLeft = 0;
   };
 }));
 
-issuedHeader.addEventListener("focus", () => issuedHeader.setSelectionRange(0, issuedHeader.value.length, "backward"));
+issuedHeader.addEventListener("focus", () => issuedHeader.select());
 // Browsers give the clipboard only to HTTPS and loopback pages.
 byId("issued-copy").hidden = !isSecureContext;
 byId("issued-copy").addEventListener("click", async () => {

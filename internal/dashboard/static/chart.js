@@ -6,6 +6,7 @@ import uPlot from "./uplot/uPlot.esm.js";
 
 /** @import { Series } from "./series.js" */
 
+const halfLabelPixels = 26;
 const container = byId("chart");
 
 /** @type {Series | undefined} */
@@ -35,7 +36,7 @@ const plot = new uPlot(
       y: { range: (_plot, _min, max) => [0, Math.max(1, max * 1.05)] },
     },
     axes: [
-      { ...axis, size: 26, space: 90, grid: { show: false }, values: (_, times) => times.map((time) => timeOfDay(time * 1000)) },
+      { ...axis, size: 26, space: 90, grid: { show: false }, values: timeLabels },
       { ...axis, size: 44, space: 40, grid: { stroke: themeColor("--line"), width: 1 }, values: (_, rates) => rates.map(compact) },
     ],
     // The total is drawn first, so what shows of it above the admitted is the refused.
@@ -53,6 +54,16 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot
 export function drawChart(series) {
   shown = series;
   plot.setData([series.times, series.admittedRates.map((admitted, i) => admitted + series.refusedRates[i]), series.admittedRates]);
+}
+
+/**
+ * Leaves out a label that the right edge would cut.
+ * @param {uPlot} self
+ * @param {number[]} times
+ */
+function timeLabels(self, times) {
+  const edge = self.bbox.width / devicePixelRatio;
+  return times.map((time) => (self.valToPos(time, "x") + halfLabelPixels < edge ? timeOfDay(time * 1000) : null));
 }
 
 /** Gives the figures of the bar under the pointer, if there is one. */

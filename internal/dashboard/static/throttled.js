@@ -24,7 +24,7 @@ export function showThrottled(rules) {
   const refusing = rules.filter(({ top }) => top.length > 0);
   mostRefused = Math.max(...refusing.map(({ top }) => top[0].refused));
   // Real refusals come before those that are only counted.
-  showGroups(refusing.sort((a, b) => Number(a.mode === "shadow") - Number(b.mode === "shadow")));
+  showGroups(refusing.sort((a, b) => Number(a.mode === "shadow") - Number(b.mode === "shadow") || b.top[0].refused - a.top[0].refused));
   byId("nobody").hidden = refusing.length > 0;
   showOptions(rules.map(({ name }) => name));
   byId("lookup").hidden = rules.length === 0;
