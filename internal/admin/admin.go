@@ -51,7 +51,6 @@ func New(cfg Config) http.Handler {
 	a := &api{Config: cfg}
 	// A ServeMux would answer in plain text, and redirect before the token is checked.
 	a.endpoints = map[string]endpoint{
-		"/":        {http.MethodGet, servePage},
 		"/healthz": {http.MethodGet, serveOK},
 		"/readyz":  {http.MethodGet, a.serveReady},
 		"/metrics": {http.MethodGet, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP},
@@ -65,7 +64,7 @@ func New(cfg Config) http.Handler {
 		"/v1/grants":         {http.MethodPost, jsonapi.Handle(a.grant)},
 		"/v1/reload":         {http.MethodPost, jsonapi.Handle(a.reload)},
 	}
-	a.addPageAssets()
+	a.addPage()
 	return a
 }
 

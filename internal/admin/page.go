@@ -6,10 +6,9 @@ import (
 	"github.com/sluice/sluice/internal/dashboard"
 )
 
-func servePage(w http.ResponseWriter, r *http.Request) { dashboard.ServePage(w, r) }
-
-// addPageAssets adds what the page loads. Like the page, it holds no data and needs no token.
-func (a *api) addPageAssets() {
+// addPage adds the dashboard and what it loads. They hold no data, so they need no token.
+func (a *api) addPage() {
+	a.endpoints["/"] = endpoint{http.MethodGet, dashboard.ServePage}
 	for _, path := range dashboard.AssetPaths() {
 		a.endpoints[path] = endpoint{http.MethodGet, dashboard.ServeAsset}
 	}
