@@ -25,18 +25,20 @@ type proxy struct {
 	start func(t *testing.T, addr string, read func(name string) string) *testserver.WebServer
 	// showsLimits says that admitted clients get the limit headers.
 	showsLimits bool
+	// withoutSluice is the status while Sluice is down.
+	withoutSluice int
 }
 
 var proxies = []proxy{
 	{"nginx", func(t *testing.T, addr string, read func(string) string) *testserver.WebServer {
 		return testserver.Nginx(t, addr, read("nginx.conf"))
-	}, true},
+	}, true, 500},
 	{"Caddy", func(t *testing.T, addr string, read func(string) string) *testserver.WebServer {
 		return testserver.Caddy(t, addr, read("Caddyfile"))
-	}, true},
+	}, true, 502},
 	{"Traefik", func(t *testing.T, addr string, read func(string) string) *testserver.WebServer {
 		return testserver.TraefikWithStatic(t, addr, read("traefik/traefik.yaml"), read("traefik/dynamic/sluice.yaml"))
-	}, false},
+	}, false, 500},
 }
 
 // site is a real proxy before an upstream, with Sluice as its judge.
@@ -166,7 +168,7 @@ routes: [{match: /users, rules: users}, {match: /rows, rules: rows}]`
 		expect(t, "a cost", statuses(2, func() reply { return s.get("/rows", "X-Rows: 5") }), "200 429")
 
 		s.server.Close()
-		expect(t, "the class of status without Sluice", s.get("/other").status/100, 5)
+		expect(t, "the status without Sluice", s.get("/other").status, p.withoutSluice)
 		expect(t, "requests that reached the upstream", s.served.Load(), 1)
 	})
 }

@@ -1,0 +1,504 @@
+openapi: 3.0.3
+info:
+  title: Sluice
+  version: "1"
+  description: >-
+    The decision service and the admin API. Each has its own listener and its own token.
+    Later versions may add fields to answers. Requests are strict: an unknown field is an error.
+  license: {name: Apache-2.0}
+
+servers:
+  - {url: "http://127.0.0.1:8081", description: "The decision service, at decisions.listen"}
+
+tags:
+  - {name: decisions, description: Spend from the rules by key. See decisions.md.}
+  - {name: forward-auth, description: Judge a request for another proxy. See decisions.md.}
+  - {name: admin, description: Watch and operate one replica. See operations.md.}
+
+paths:
+  /v1/take:
+    post:
+      operationId: take
+      tags: [decisions]
+      summary: Spend all the claims, or none
+      description: A refusal is a 200 too. Under a rule's max_wait, the answer is held until the tokens are due.
+      security: &decisionsSecurity [{decisionsBearer: []}, {decisionsToken: []}, {}]
+      requestBody: {$ref: "#/components/requestBodies/Claims"}
+      responses: &claimResponses
+        "200": {$ref: "#/components/responses/Answer"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSuchRule"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/peek:
+    post:
+      operationId: peek
+      tags: [decisions]
+      summary: Answer as a take would, and spend nothing
+      security: *decisionsSecurity
+      requestBody: {$ref: "#/components/requestBodies/Claims"}
+      responses: *claimResponses
+  /v1/charge:
+    post:
+      operationId: charge
+      tags: [decisions]
+      summary: Spend each claim whatever its balance, into debt
+      security: *decisionsSecurity
+      requestBody: {$ref: "#/components/requestBodies/Claims"}
+      responses: *claimResponses
+  /v1/refund:
+    post:
+      operationId: refund
+      tags: [decisions]
+      summary: Give each claim's cost back, up to the capacity
+      security: *decisionsSecurity
+      requestBody: {$ref: "#/components/requestBodies/Claims"}
+      responses: *claimResponses
+
+  /v1/check:
+    get:
+      operationId: check
+      tags: [forward-auth]
+      summary: Judge a request, for Traefik and Caddy
+      description: The check's other headers are taken for the request's.
+      security: &checkSecurity [{decisionsToken: []}, {}]
+      parameters: &description
+        - {name: X-Forwarded-Method, in: header, required: true, schema: {type: string}, example: GET}
+        - {name: X-Forwarded-Uri, in: header, required: true, schema: {type: string}, example: "/api/books?q=dune"}
+        - {name: X-Forwarded-Host, in: header, schema: {type: string}}
+        - {name: X-Forwarded-For, in: header, schema: {type: string}, description: Its last address is the proxy's own peer.}
+      responses:
+        "200": {$ref: "#/components/responses/Admitted"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429":
+          description: Refused by a limit. A rule can set another status and body.
+          headers:
+            Retry-After: {$ref: "#/components/headers/Retry-After"}
+            X-Limited-By: {$ref: "#/components/headers/X-Limited-By"}
+            X-RateLimit-Limit: {$ref: "#/components/headers/X-RateLimit-Limit"}
+            X-RateLimit-Remaining: {$ref: "#/components/headers/X-RateLimit-Remaining"}
+            X-RateLimit-Reset: {$ref: "#/components/headers/X-RateLimit-Reset"}
+            RateLimit: {$ref: "#/components/headers/RateLimit"}
+            RateLimit-Policy: {$ref: "#/components/headers/RateLimit-Policy"}
+          content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/check/nginx:
+    get:
+      operationId: checkForNginx
+      tags: [forward-auth]
+      summary: Judge a request, for nginx's auth_request
+      security: *checkSecurity
+      parameters: *description
+      responses:
+        "200": {$ref: "#/components/responses/Admitted"}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "403":
+          description: Refused, with no body
+          headers:
+            Sluice-Status: {required: true, schema: {type: integer}, description: The status that /v1/check would have given}
+            Retry-After: {$ref: "#/components/headers/Retry-After"}
+            X-Limited-By: {$ref: "#/components/headers/X-Limited-By"}
+            X-RateLimit-Limit: {$ref: "#/components/headers/X-RateLimit-Limit"}
+            X-RateLimit-Remaining: {$ref: "#/components/headers/X-RateLimit-Remaining"}
+            X-RateLimit-Reset: {$ref: "#/components/headers/X-RateLimit-Reset"}
+            RateLimit: {$ref: "#/components/headers/RateLimit"}
+            RateLimit-Policy: {$ref: "#/components/headers/RateLimit-Policy"}
+
+  /:
+    servers: &admin
+      - {url: "http://127.0.0.1:9090", description: "The admin listener, at admin.listen"}
+    get:
+      operationId: dashboard
+      tags: [admin]
+      summary: The dashboard
+      responses:
+        "200": {description: The page, content: {text/html: {}}}
+  /healthz:
+    servers: *admin
+    get:
+      operationId: health
+      tags: [admin]
+      summary: Whether the process runs
+      responses:
+        "200": {description: It does, content: {text/plain: {}}}
+  /readyz:
+    servers: *admin
+    get:
+      operationId: readiness
+      tags: [admin]
+      summary: Whether the replica should get traffic
+      responses:
+        "200": {description: It should, content: {text/plain: {}}}
+        "503": {$ref: "#/components/responses/Problem"}
+  /metrics:
+    servers: *admin
+    get:
+      operationId: metrics
+      tags: [admin]
+      summary: Prometheus metrics
+      responses:
+        "200": {description: The exposition, content: {text/plain: {}}}
+  /v1/rules:
+    servers: *admin
+    get:
+      operationId: rules
+      tags: [admin]
+      summary: The rules in force
+      security: &adminSecurity [{adminBearer: []}]
+      responses:
+        "200": {description: The rules, content: {application/json: {schema: {$ref: "#/components/schemas/Rules"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+  /v1/stats:
+    servers: *admin
+    get:
+      operationId: stats
+      tags: [admin]
+      summary: This replica's counters, since its start
+      security: *adminSecurity
+      responses:
+        "200": {description: The counters, content: {application/json: {schema: {$ref: "#/components/schemas/Stats"}}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+  /v1/top:
+    servers: *admin
+    get:
+      operationId: top
+      tags: [admin]
+      summary: The keys that a rule refused most on this replica, in the last five minutes
+      security: *adminSecurity
+      parameters:
+        - {name: rule, in: query, required: true, schema: {type: string}}
+      responses:
+        "200": {description: At most 50 keys, content: {application/json: {schema: {$ref: "#/components/schemas/Top"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSuchRule"}
+  /v1/buckets:
+    servers: *admin
+    get:
+      operationId: getBucket
+      tags: [admin]
+      summary: Read a bucket, and spend nothing
+      security: *adminSecurity
+      parameters:
+        - {name: rule, in: query, required: true, schema: {type: string}}
+        - {name: key, in: query, required: true, schema: {$ref: "#/components/schemas/Key"}}
+        - {name: plan, in: query, schema: {$ref: "#/components/schemas/BucketPlan"}}
+      responses: &bucketResponses
+        "200": {description: The bucket, content: {application/json: {schema: {$ref: "#/components/schemas/Bucket"}}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSuchRule"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Problem"}
+  /v1/buckets/reset:
+    servers: *admin
+    post:
+      operationId: resetBucket
+      tags: [admin]
+      summary: Fill a bucket to its capacity
+      security: *adminSecurity
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rule, key]
+              additionalProperties: false
+              properties:
+                rule: {type: string}
+                key: {$ref: "#/components/schemas/Key"}
+                plan: {$ref: "#/components/schemas/BucketPlan"}
+      responses: *bucketResponses
+  /v1/buckets/credit:
+    servers: *admin
+    post:
+      operationId: creditBucket
+      tags: [admin]
+      summary: Add tokens to a bucket, even past its capacity
+      security: *adminSecurity
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rule, key, tokens]
+              additionalProperties: false
+              properties:
+                rule: {type: string}
+                key: {$ref: "#/components/schemas/Key"}
+                plan: {$ref: "#/components/schemas/BucketPlan"}
+                tokens: {$ref: "#/components/schemas/Tokens"}
+      responses: *bucketResponses
+  /v1/grants:
+    servers: *admin
+    post:
+      operationId: issueGrant
+      tags: [admin]
+      summary: Issue a burst grant
+      security: *adminSecurity
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rule, key, tokens, ttl]
+              additionalProperties: false
+              properties:
+                rule: {type: string}
+                key: {$ref: "#/components/schemas/Key"}
+                tokens: {$ref: "#/components/schemas/Tokens"}
+                ttl:
+                  description: A duration such as "2h", or seconds
+                  oneOf: [{type: string}, {type: number}]
+      responses:
+        "200":
+          description: The grant, for the client to send as Sluice-Grant
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [grant, expires_at]
+                properties:
+                  grant: {type: string}
+                  expires_at: {type: string, format: date-time}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSuchRule"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+  /v1/reload:
+    servers: *admin
+    post:
+      operationId: reload
+      tags: [admin]
+      summary: Load the configuration again
+      security: *adminSecurity
+      responses:
+        "200":
+          description: It is in force
+          content:
+            application/json:
+              schema: {type: object, required: [reloaded], properties: {reloaded: {type: boolean}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "422":
+          description: The file is not valid, and the old one keeps running
+          content: &problem {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+
+components:
+  securitySchemes:
+    decisionsBearer: {type: http, scheme: bearer, description: "decisions.token, if there is one"}
+    decisionsToken: {type: apiKey, in: header, name: Sluice-Token, description: "decisions.token, if there is one"}
+    adminBearer: {type: http, scheme: bearer, description: admin.token}
+
+  headers:
+    Retry-After: {schema: {type: integer}, description: Seconds. It is absent if no wait will do.}
+    X-Limited-By: {schema: {type: string}, description: The gateway's name}
+    X-RateLimit-Limit: {schema: {type: integer}}
+    X-RateLimit-Remaining: {schema: {type: integer}}
+    X-RateLimit-Reset: {schema: {type: integer}, description: Seconds until the bucket is full}
+    RateLimit: {schema: {type: string}}
+    RateLimit-Policy: {schema: {type: string}}
+
+  requestBodies:
+    Claims:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [claims]
+            additionalProperties: false
+            properties:
+              claims: {type: array, minItems: 1, maxItems: 32, items: {$ref: "#/components/schemas/Claim"}}
+          example: {claims: [{rule: per-client, key: "user:alice", cost: 5}]}
+
+  responses:
+    Answer: {description: The verdict, content: {application/json: {schema: {$ref: "#/components/schemas/Answer"}}}}
+    Admitted:
+      description: Admitted, with no body. A request that meets no limit has no limit headers.
+      headers:
+        X-RateLimit-Limit: {$ref: "#/components/headers/X-RateLimit-Limit"}
+        X-RateLimit-Remaining: {$ref: "#/components/headers/X-RateLimit-Remaining"}
+        X-RateLimit-Reset: {$ref: "#/components/headers/X-RateLimit-Reset"}
+        RateLimit: {$ref: "#/components/headers/RateLimit"}
+        RateLimit-Policy: {$ref: "#/components/headers/RateLimit-Policy"}
+    BadRequest: {description: "Something is missing, unknown or wrong. Nothing was spent.", content: *problem}
+    Unauthorized: {description: "No token, or a wrong one. From /v1/check, also a client's rejected JWT.", content: *problem}
+    NoSuchRule: {description: No rule has that name. Nothing was spent., content: *problem}
+    Conflict: {description: "A plan is needed, the key is unlimited, grants are off, or a reload needs a restart or has no file", content: *problem}
+    TooLarge: {description: The body is over 1 MiB, content: *problem}
+    Problem: {description: The cause is in detail, content: *problem}
+
+  schemas:
+    Key:
+      type: string
+      description: Any text that is not blank. Spelled as operators see it, it is the gateway's key.
+      example: "ip:203.0.113.9"
+    Tokens: {type: integer, format: int64, minimum: 1, maximum: 1000000000000000}
+    BucketPlan: {type: string, description: "Without it, the call goes to whichever of the key's buckets exists."}
+    Count: {type: integer, format: int64, minimum: 0}
+
+    Claim:
+      type: object
+      required: [rule, key]
+      additionalProperties: false
+      properties:
+        rule: {type: string}
+        key: {$ref: "#/components/schemas/Key"}
+        cost: {type: integer, format: int64, minimum: 1, maximum: 1000000000000000, default: 1}
+        plan: {type: string, description: "Without it, or if the rule does not list it, the rule's own limit applies."}
+
+    Answer:
+      type: object
+      required: [allowed, remaining, retry_after_ms, degraded, unavailable, results]
+      properties:
+        allowed: &allowed {type: boolean}
+        remaining: &remaining {type: integer, format: int64, description: "The smallest balance. It is negative in debt, and 0 if no bucket was consulted."}
+        retry_after_ms: &retry_after_ms {type: integer, format: int64, minimum: 0, nullable: true, description: "The longest wait. It is 0 if allowed, and null if retrying is of no use."}
+        degraded: &degraded {type: boolean, description: The store failed.}
+        unavailable: &unavailable {type: boolean, description: "The store's failure refused, and not a limit."}
+        results: {type: array, items: {$ref: "#/components/schemas/Result"}, description: "One for each claim, in order"}
+
+    Result:
+      type: object
+      description: A claim is allowed if its own bucket would admit it, even when another refused and nothing was spent.
+      required: [rule, key, allowed, remaining, retry_after_ms, degraded, unavailable, limits]
+      properties:
+        rule: {type: string}
+        key: {$ref: "#/components/schemas/Key"}
+        plan: {type: string, description: Only for a rule with plans}
+        allowed: *allowed
+        remaining: *remaining
+        retry_after_ms: *retry_after_ms
+        degraded: *degraded
+        unavailable: *unavailable
+        unlimited: {type: boolean}
+        shadow: {type: boolean, description: "The rule is a shadow, so the claim is allowed and shows no balance."}
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+
+    Limit:
+      type: object
+      required: [name, capacity, remaining, reset_after_ms]
+      properties:
+        name: {type: string}
+        capacity: {type: integer, format: int64}
+        remaining: {type: integer, format: int64, description: Negative in debt}
+        reset_after_ms: {type: integer, format: int64, description: Until it is full}
+
+    Bucket:
+      type: object
+      description: If it does not exist, this is the state that it would start with.
+      required: [rule, key, exists, remaining, limits]
+      properties:
+        rule: {type: string}
+        key: {$ref: "#/components/schemas/Key"}
+        plan: {type: string}
+        exists: {type: boolean}
+        unlimited: {type: boolean}
+        remaining: {type: integer, format: int64}
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+
+    Rules:
+      type: object
+      required: [rules, grants]
+      properties:
+        grants: {type: boolean, description: Whether /v1/grants can issue any}
+        rules:
+          type: array
+          items:
+            type: object
+            required: [name, key, mode, limit, plans, overrides, cost, on_store_error, routes]
+            properties:
+              name: {type: string}
+              key: {type: string}
+              mode: {type: string, enum: [enforce, shadow]}
+              limit: {type: string}
+              plans: {type: object, additionalProperties: {type: string}}
+              overrides: {type: object, additionalProperties: {type: string}}
+              cost: {type: string}
+              on_store_error: {type: string, enum: [local, allow, deny]}
+              routes: {type: array, items: {type: string}}
+
+    Top:
+      type: object
+      required: [keys]
+      properties:
+        keys:
+          type: array
+          maxItems: 50
+          items:
+            type: object
+            required: [key, plan, refused]
+            properties:
+              key: {type: string}
+              plan: {type: string}
+              refused: {$ref: "#/components/schemas/Count"}
+              truncated: {type: boolean, description: The key is cut to 256 bytes.}
+
+    Stats:
+      type: object
+      required: [name, store_url, time, started_at, history_start, last_reload_failed, store, routes, rules]
+      properties:
+        name: {type: string}
+        store_url: {type: string, description: Without its credentials}
+        time: {type: string, format: date-time}
+        started_at: {type: string, format: date-time}
+        history_start: {type: integer, format: int64, description: The Unix time of the first second of each route's admitted and refused}
+        last_reload_failed: {type: boolean}
+        store:
+          type: object
+          required: [shared, up, errors, memory_buckets, memory_evictions]
+          properties:
+            shared: {type: boolean}
+            up: {type: boolean}
+            errors: {$ref: "#/components/schemas/Count"}
+            memory_buckets: {$ref: "#/components/schemas/Count"}
+            memory_evictions: {$ref: "#/components/schemas/Count"}
+        routes:
+          type: array
+          items:
+            type: object
+            required: [name, requests, upstream, upstream_errors, admitted, refused]
+            properties:
+              name: {type: string}
+              requests: {type: object, additionalProperties: {$ref: "#/components/schemas/Count"}, description: By outcome}
+              upstream: {type: object, additionalProperties: {$ref: "#/components/schemas/Count"}, description: By class of status}
+              upstream_errors: {$ref: "#/components/schemas/Count"}
+              admitted: &history {type: array, minItems: 300, maxItems: 300, items: {$ref: "#/components/schemas/Count"}, description: One count a second}
+              refused: *history
+        rules:
+          type: array
+          items:
+            type: object
+            required: [name, shadow, allowed, limited, shadow_limited, degraded, utilization, utilization_sum]
+            properties:
+              name: {type: string}
+              shadow: {type: boolean}
+              allowed: {$ref: "#/components/schemas/Count"}
+              limited: {$ref: "#/components/schemas/Count"}
+              shadow_limited: {$ref: "#/components/schemas/Count"}
+              degraded: {$ref: "#/components/schemas/Count"}
+              utilization: {type: array, minItems: 10, maxItems: 10, items: {$ref: "#/components/schemas/Count"}, description: "Decisions in each tenth, from the lowest"}
+              utilization_sum: {type: number}
+
+    Problem:
+      type: object
+      description: An RFC 9457 problem document
+      required: [type, title, status, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        detail: {type: string}
+        plans: {type: array, items: {type: string}, description: "Those to choose from, when an admin call must name one"}
+        scope: {type: string, description: Whose limit a refused request hit}
+        retry_after: {type: integer, description: Seconds}
+        violated-policies: {type: array, items: {type: string}}
