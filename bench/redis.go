@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testserver"
+	"github.com/sluice/sluice/redisstore"
+)
+
+var (
+	ample     = limit{100_000_000, time.Minute}
+	hotKey    = load{callers: 64, keys: 1, limit: ample}
+	spread    = load{callers: 64, keys: 10_000, limit: ample}
+	oneCaller = load{callers: 1, keys: 1, limit: ample}
+	// A block is at most the refill of a lease time, so this limit refills faster than the callers ask.
+	leasedKey = load{callers: 64, keys: 1, limit: limit{20_000_000, 50 * time.Nanosecond}}
+)
+
+func redisWorks() []work {
+	against := func(l load) func(*scope) []*side {
+		return func(s *scope) []*side {
+			server := testserver.Redis(s)
+			return []*side{
+				l.side(s, "Sluice", sluiceWith(s, withMetrics(sluice.Config{Store: redisStore(s, server)}))),
+				rival(l.side(s, "redis_rate", redisRate(redisClient(s, server)))),
+				l.side(s, "its script through rueidis", redisRateThroughRueidis(s, server)),
+				l.side(s, "compare-and-swap loop", compareAndSwap(redisClient(s, server))),
+			}
+		}
+	}
+	return []work{
+		{name: "redis/hot", target: 7, sides: against(hotKey)},
+		{name: "redis/keys=10000", target: 3, sides: against(spread)},
+		{name: "redis/callers=1", target: 0.9, sides: against(oneCaller)},
+		{name: "redis/lease", target: 100, sides: func(s *scope) []*side { return leased(s, redisStore(s, testserver.Redis(s))) }},
+		{name: "redis/flood", sides: flood},
+	}
+}
+
+// redisClient has a connection for every caller, and keeps deadlines as Sluice's docs advise.
+func redisClient(s *scope, server *testserver.RedisServer) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 64, ContextTimeoutEnabled: true})
+	s.Cleanup(func() { client.Close() })
+	return client
+}
+
+func redisStore(s *scope, server *testserver.RedisServer) *sluice.Store {
+	store, err := redisstore.New(redisClient(s, server), redisstore.Config{StoreConfig: patient})
+	s.check(err)
+	s.Cleanup(func() { store.Close(context.Background()) })
+	return store
+}
+
+// leased compares leases on any store with redis_rate.
+func leased(s *scope, store *sluice.Store) []*side {
+	ours := sluiceWith(s, withMetrics(sluice.Config{Store: store, Lease: 100 * time.Millisecond}))
+	// The usual check refills too slowly to be leased.
+	tight := limit{100_000, 20 * time.Microsecond}
+	got := crowd{leasedKey, ours(tight), newKeys(1)}.runFor(s, 2*time.Second)
+	if most := tight.capacity + int64(got.elapsed/tight.perToken); got.admitted > most || got.admitted < tight.capacity {
+		s.Fatalf("leases admitted %d where the limit allows %d", got.admitted, most)
+	}
+	quick := leasedKey
+	quick.timedEvery = inProcessTiming
+	return []*side{
+		quick.side(s, "Sluice", ours),
+		rival(hotKey.side(s, "redis_rate", redisRate(redisClient(s, testserver.Redis(s))))),
+	}
+}
+
+// flood counts what 64 callers on a throttled key cost the store.
+func flood(s *scope) []*side {
+	store := redisStore(s, testserver.Redis(s))
+	callers := crowd{
+		load{callers: 64, timedEvery: inProcessTiming},
+		sluiceWith(s, withMetrics(sluice.Config{Store: store}))(limit{1, time.Hour}), newKeys(1),
+	}
+	callers.run(s, func(n int64) bool { return n < 2 })
+	ours := &side{Name: "Sluice", Extras: map[string]float64{}}
+	var elapsed time.Duration
+	var calls, batches int64
+	ours.round = func() sample {
+		before, got, after := store.Stats(), callers.runFor(s, *roundLength), store.Stats()
+		if got.admitted > 0 {
+			s.Fatalf("an empty bucket admitted %d", got.admitted)
+		}
+		elapsed, calls, batches = elapsed+got.elapsed, calls+after.Calls-before.Calls, batches+after.Batches-before.Batches
+		ours.Extras["store calls a second"] = float64(calls) / elapsed.Seconds()
+		ours.Extras["round trips a second"] = float64(batches) / elapsed.Seconds()
+		return got.sample()
+	}
+	return []*side{ours}
+}
