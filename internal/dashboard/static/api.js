@@ -42,6 +42,7 @@ import { currentToken } from "./token.js";
  * @property {"enforce" | "shadow"} mode
  * @property {string} limit
  * @property {Record<string, string>} plans
+ * @property {string[]} routes
  * @property {"local" | "allow" | "deny"} on_store_error
  */
 

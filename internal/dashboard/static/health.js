@@ -5,6 +5,7 @@ import { dotted, duration, plural, sentence, timeOfDay } from "./format.js";
 
 /** @import { Problem, Stats } from "./api.js" */
 
+const defaultName = "sluice";
 const showNotices = liveList(byId("notices"), String, (text) => ({ root: element("p", "notice", text), update() {} }));
 
 /** @type {Date | undefined} */
@@ -13,8 +14,9 @@ let lastAnswer;
 /** @param {Stats} stats */
 export function showHealth(stats) {
   lastAnswer = new Date();
-  document.title = dotted([stats.name, "Sluice"]);
-  setText(byId("gateway-name"), stats.name);
+  const name = stats.name === defaultName ? "" : stats.name;
+  document.title = dotted([name, "Sluice"]);
+  setText(byId("gateway-name"), name);
   setText(byId("replica"), `This one replica only · ${location.host} · up ${duration(Date.parse(stats.time) - Date.parse(stats.started_at))}`);
   setStatus(byId("connection"), "Live", "good");
   byId("panels").classList.remove("stale");

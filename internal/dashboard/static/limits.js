@@ -79,11 +79,18 @@ function createRuleRow({ name, counts: { utilization: { length: tenths } } }) {
       verdict.dataset.tone = judged.tone;
       setText(verdict, judged.label);
       setText(reason, judged.reason + (counts.degraded > 0 ? ` Made ${plural(counts.degraded, "decision")} without the store.` : ""));
-      setText(policy, `${rule.limit}, ${rule.key === "global" ? "for all callers together" : `by ${rule.key}`}`);
+      setText(policy, describeLimit(rule));
       showPlans(Object.entries(rule.plans));
       drawUtilization(bars, counts.utilization);
     },
   };
+}
+
+/** @param {RuleReading} rule */
+function describeLimit({ limit, key, routes }) {
+  // Callers of the JSON API bring keys of their own.
+  if (routes.length === 0) return `${limit}, on no route`;
+  return key === "global" ? `${limit}, for all callers together` : `${limit}, by ${key}`;
 }
 
 /** @type {(plan: [string, string]) => Row<[string, string]>} */
