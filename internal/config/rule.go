@@ -110,7 +110,8 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 	}, "limit")
 
 	if overrides, ok := found["overrides"]; ok {
-		h.Overrides = d.decodeOverrides(overrides, r.Key)
+		// A rule with no key of its own may be for the JSON API, whose claims bring any.
+		h.Overrides = d.decodeOverrides(overrides, r.Key, d.config.Decisions.Listen != "" && found["key"].yaml == nil)
 	}
 	if contentType, ok := found["content_type"]; ok && found["body"].yaml == nil {
 		contentType.failf("needs a body")
@@ -160,9 +161,11 @@ func headers(n node) (all httplimit.Headers, ok bool) {
 
 func (d *decoder) decodePlans(n node) map[string]sluice.Policy {
 	plans := map[string]sluice.Policy{}
+	// A claim of the JSON API names its own plan.
+	onlyAnonymous := d.config.Identity.APIKeys == nil && d.config.Identity.JWT == nil && d.config.Decisions.Listen == ""
 	for _, e := range n.entries(strings.ToLower) {
 		checkName(e)
-		if id := d.config.Identity; id.APIKeys == nil && id.JWT == nil && !strings.EqualFold(e.name, engine.Anonymous) {
+		if onlyAnonymous && !strings.EqualFold(e.name, engine.Anonymous) {
 			e.key.failf("the plan %q needs an identity block; without one every caller is anonymous", e.name)
 		}
 		if p, ok := policy(e.value); ok {
@@ -173,7 +176,7 @@ func (d *decoder) decodePlans(n node) map[string]sluice.Policy {
 }
 
 // decodeOverrides never quotes a key as it is written, since it may be a secret.
-func (d *decoder) decodeOverrides(n node, key Key) map[string]sluice.Policy {
+func (d *decoder) decodeOverrides(n node, key Key, anySource bool) map[string]sluice.Policy {
 	overrides := map[string]sluice.Policy{}
 	for _, e := range n.secretEntries() {
 		written, ok := text(e.key)
@@ -183,6 +186,10 @@ func (d *decoder) decodeOverrides(n node, key Key) map[string]sluice.Policy {
 		canonical := engine.CanonicalKey(written, d.config.Proxies.IPv6Prefix)
 		if _, repeated := overrides[canonical]; repeated {
 			e.key.failf("this key already has an override")
+		} else if anySource && !strings.HasPrefix(canonical, "ip:") {
+			if !engine.HasSource(canonical) {
+				e.key.failf("the key of an override needs its source, as in user:alice")
+			}
 		} else if fault := key.cannotBe(canonical, d.config.Proxies.IPv6Prefix); fault != "" {
 			e.key.failf("no request has this key: %s", fault)
 		}
