@@ -147,3 +147,27 @@ func TestAFullQueueRefusesAtOnceAndOpensNoBreaker(t *testing.T) {
 		expect(t, "up", store.Stats().Up, true)
 	})
 }
+
+func TestAFloodWaitsForOneRenewalOnASlowStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := openStore(t, &distantBackend{roundTrip: 40 * time.Millisecond}, sluice.StoreConfig{})
+		limiter := limiterOn(store, "l", "1/h")
+		for range 2 {
+			must(limiter.Take(t.Context(), "k", 1))
+		}
+		start := time.Now()
+		var group sync.WaitGroup
+		for range 64 {
+			group.Go(func() {
+				for ; time.Since(start) < 10*time.Second; time.Sleep(7 * time.Millisecond) {
+					d := must(limiter.Take(t.Context(), "k", 1))
+					expect(t, "admitted or degraded", d.Allowed() || d.Degraded(), false)
+				}
+			})
+		}
+		group.Wait()
+		if calls := store.Stats().Calls; calls > 100 {
+			t.Errorf("10 s of refusals cost the store %d calls", calls)
+		}
+	})
+}

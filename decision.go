@@ -99,6 +99,18 @@ func (d Decision) Remaining() int64 {
 	return least
 }
 
+// Utilization returns the spent share, from 0 to 1, of the limit that is most
+// spent. It reports false if no bucket was consulted.
+func (d Decision) Utilization() (share float64, known bool) {
+	for part := range d.consulted {
+		for i := range part.Bucket.Policy.Limits {
+			share = max(share, 1-float64(part.Bucket.Balances[i].Tokens)/float64(part.Bucket.Policy.Limits[i].Capacity))
+		}
+		known = true
+	}
+	return min(share, 1), known
+}
+
 // ResetAfter returns how long until every limit is full.
 func (d Decision) ResetAfter() time.Duration {
 	var longest int64

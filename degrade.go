@@ -36,8 +36,23 @@ func isStoreFailure(err error) bool {
 	return failed
 }
 
+// degrade decides d's claim after the store gave err, or clears d and returns err.
+func (l *Limiter) degrade(err error, d *Decision) error {
+	switch key, op := d.claim.Key, d.claim.Op; {
+	case op.Verb > meter.Pause || !isStoreFailure(err):
+		*d = Decision{}
+		return err
+	case l.config.OnStoreError == Local:
+		*d = l.applyLocally(key, op, err)
+	default:
+		*d = l.withoutBucket(key, op, err)
+	}
+	return nil
+}
+
 func (l *Limiter) applyLocally(key string, op meter.Op, cause error) Decision {
 	d := Decision{limiter: l, cause: cause, claim: driver.Claim{Profile: l.fallback, Key: key, Op: op}}
+	d.claim.Now = l.config.Store.clock.Now()
 	l.config.Store.memory.Do(&d.claim)
 	d.schedule()
 	return d

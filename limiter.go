@@ -90,7 +90,7 @@ func NewLimiter(cfg Config) (*Limiter, error) {
 	}
 	l := &Limiter{config: cfg, profile: driver.NewProfile(cfg.Name, policy)}
 	if leased {
-		l.profile = l.profile.Leased(cfg.Lease.Microseconds())
+		l.profile.SetLease(cfg.Lease.Microseconds())
 	}
 	if cfg.Store.remote != nil && policy != nil {
 		l.fallback = driver.NewProfile(cfg.Name, policy.Divided(cfg.Store.replicas))
@@ -111,8 +111,9 @@ func (l *Limiter) WithPolicy(policy Policy) (*Limiter, error) {
 }
 
 // Take spends n tokens if they are available, and otherwise nothing.
-func (l *Limiter) Take(ctx context.Context, key string, n int64) (Decision, error) {
-	return l.do(ctx, key, meter.Op{Verb: meter.Take, N: n})
+func (l *Limiter) Take(ctx context.Context, key string, n int64) (d Decision, err error) {
+	err = l.decide(ctx, key, meter.Op{Verb: meter.Take, N: n}, &d)
+	return d, err
 }
 
 // Peek answers as Take would, spends nothing and creates no bucket. A peek of 0
@@ -180,48 +181,42 @@ func (l *Limiter) Delete(ctx context.Context, key string) error {
 	return err
 }
 
-func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (Decision, error) {
-	if err := checkOp(op); err != nil {
-		return Decision{}, err
-	}
-	if l.config.Observer != nil && spends(op.Verb) {
-		return l.applyObserved(ctx, key, op)
-	}
-	return l.apply(ctx, key, op)
+func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (d Decision, err error) {
+	err = l.decide(ctx, key, op, &d)
+	return d, err
 }
 
-func (l *Limiter) apply(ctx context.Context, key string, op meter.Op) (d Decision, err error) {
+// decide fills in a zero Decision, which is too large to hand up through each call.
+func (l *Limiter) decide(ctx context.Context, key string, op meter.Op, d *Decision) error {
+	if err := checkOp(op); err != nil {
+		return err
+	}
+	start := l.config.Store.clock.Uptime()
+	err := l.apply(ctx, key, op, start, d)
+	if err == nil && l.config.Observer != nil && spends(op.Verb) {
+		l.observe(key, d, start)
+	}
+	return err
+}
+
+func (l *Limiter) apply(ctx context.Context, key string, op meter.Op, uptime time.Duration, d *Decision) error {
 	store := l.config.Store
 	if err := store.usable(ctx); err != nil {
-		return Decision{}, err
+		return err
 	}
 	if l.unlimited() {
-		return admitFreely(op), nil
+		*d = admitFreely(op)
+		return nil
 	}
-	if store.remote != nil {
-		return l.applyRemotely(ctx, key, op)
+	c := &d.claim
+	d.limiter, c.Profile, c.Key, c.Op, c.Now = l, l.profile, key, op, store.clock.At(uptime)
+	if store.remote == nil {
+		store.memory.Do(c)
+	} else if err := store.remote.DoOne(ctx, c); err != nil {
+		return l.degrade(err, d)
 	}
-	d.limiter, d.claim.Profile, d.claim.Key, d.claim.Op = l, l.profile, key, op
-	store.memory.Do(&d.claim)
 	d.schedule()
-	return d, nil
+	return nil
 }
 
 func (l *Limiter) unlimited() bool { return l.profile.Policy == nil }
-
-func (l *Limiter) applyRemotely(ctx context.Context, key string, op meter.Op) (Decision, error) {
-	claims := [1]driver.Claim{{Profile: l.profile, Key: key, Op: op}}
-	err := l.config.Store.remote.Do(ctx, claims[:])
-	switch {
-	case err == nil:
-		d := Decision{limiter: l, claim: claims[0]}
-		d.schedule()
-		return d, nil
-	case op.Verb > meter.Pause || !isStoreFailure(err):
-		return Decision{}, err
-	case l.config.OnStoreError == Local:
-		return l.applyLocally(key, op, err), nil
-	default:
-		return l.withoutBucket(key, op, err), nil
-	}
-}

@@ -23,13 +23,10 @@ type Event struct {
 
 func spends(verb meter.Verb) bool { return verb <= meter.Charge && verb != meter.Peek }
 
-func (l *Limiter) applyObserved(ctx context.Context, key string, op meter.Op) (Decision, error) {
-	start := time.Now()
-	d, err := l.apply(ctx, key, op)
-	if err == nil {
-		l.config.Observer(Event{Name: l.config.Name, Key: key, Allowed: d.Allowed(), Decision: d, Elapsed: time.Since(start)})
-	}
-	return d, err
+func (l *Limiter) observe(key string, d *Decision, start time.Duration) {
+	l.config.Observer(Event{
+		Name: l.config.Name, Key: key, Allowed: d.claim.Result.OK, Decision: *d, Elapsed: l.config.Store.clock.Uptime() - start,
+	})
 }
 
 func anyObserved(claims []Claim) bool {

@@ -45,7 +45,7 @@ func (d *Decision) amend(ctx context.Context, op meter.Op) (Decision, error) {
 	case d.Degraded():
 		return d.limiter.applyLocally(d.claim.Key, op, d.cause), nil
 	default:
-		return d.limiter.apply(ctx, d.claim.Key, op)
+		return d.limiter.do(ctx, d.claim.Key, op)
 	}
 }
 

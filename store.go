@@ -64,6 +64,7 @@ func (cfg StoreConfig) check() error {
 type Store struct {
 	// memory holds the buckets or, if there is a remote, the Local fallback.
 	memory   *memory.Store
+	clock    *driver.Clock
 	remote   *driver.Remote
 	backend  Backend
 	replicas int64
@@ -96,15 +97,16 @@ func NewStore(backend Backend, cfg StoreConfig) (*Store, error) {
 	s := newStore(cfg)
 	s.backend = backend
 	s.remote = driver.NewRemote(executor, driver.Config{
-		Timeout: cmp.Or(cfg.Timeout, defaultTimeout), Clock: cfg.Clock,
+		Timeout: cmp.Or(cfg.Timeout, defaultTimeout), Clock: cfg.Clock, Local: s.clock,
 		Logger: cmp.Or(cfg.Logger, slog.Default()), RefusalCache: !cfg.DisableRefusalCache,
 	})
 	return s, nil
 }
 
 func newStore(cfg StoreConfig) *Store {
+	clock := driver.NewClock(cfg.Clock)
 	return &Store{
-		memory:   memory.New(cmp.Or(cfg.MaxKeys, defaultMaxKeys), driver.NewClock(cfg.Clock)),
+		memory: memory.New(cmp.Or(cfg.MaxKeys, defaultMaxKeys), clock), clock: clock,
 		replicas: int64(cmp.Or(cfg.Replicas, 1)),
 	}
 }

@@ -38,9 +38,12 @@ type reservation struct {
 
 // schedule notes when the Delay of d, just decided, ends.
 func (d *Decision) schedule() {
-	if !d.claim.Result.OK || d.claim.Result.Wait == 0 {
-		return
+	if d.claim.Result.Wait > 0 && d.claim.Result.OK {
+		d.reserve()
 	}
+}
+
+func (d *Decision) reserve() {
 	d.reservation = &reservation{due: time.Now().Add(d.Delay())}
 	verb := d.claim.Op.Verb
 	d.reservation.over.Store(verb == meter.Charge || verb == meter.Surcharge)

@@ -7,11 +7,11 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/signal"
 	"regexp"
-	"runtime/pprof"
 	"slices"
 	"syscall"
 	"time"
@@ -23,7 +23,7 @@ var (
 	asJSON      = flag.Bool("json", false, "print JSON in place of the table")
 	filter      = flag.String("filter", "", "run only the works whose name matches this `regexp`")
 	chartFile   = flag.String("chart", "", "write an SVG chart of the ratios to this `file`")
-	profileFile = flag.String("cpuprofile", "", "run only Sluice, and write this process's profile to this `file`")
+	profileFile = flag.String("cpuprofile", "", "run only Sluice in the first work, and write this process's profile to this `file`")
 )
 
 func main() {
@@ -44,16 +44,15 @@ func run() error {
 	if len(works) == 0 || flag.NArg() > 0 || *rounds < 1 {
 		return fmt.Errorf("nothing to run: want at least one round, no arguments, and a --filter that matches, such as %q", "^redis")
 	}
+	var profile io.Writer
 	if *profileFile != "" {
+		works = works[:1]
 		file, err := os.Create(*profileFile)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		if err := pprof.StartCPUProfile(file); err != nil {
-			return err
-		}
-		defer pprof.StopCPUProfile()
+		profile = file
 	}
 	// The servers have process groups of their own, so an interrupt must not end this process first.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -62,7 +61,7 @@ func run() error {
 	var results []result
 	for _, w := range works {
 		log.Print("running ", w.name)
-		r, err := w.measure(ctx)
+		r, err := w.measure(ctx, profile)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}

@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
+	"io"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"time"
 )
@@ -54,11 +56,13 @@ type result struct {
 
 // measure gives the sides their rounds in turn, with another first each time,
 // so that a change in the machine's speed falls on all.
-func (w work) measure(ctx context.Context) (result, error) {
+func (w work) measure(ctx context.Context, profile io.Writer) (result, error) {
 	r := result{Work: w.name, Target: w.target}
 	err := within(ctx, func(s *scope) {
-		if r.Sides = w.sides(s); *profileFile != "" {
+		if r.Sides = w.sides(s); profile != nil {
 			r.Sides = r.Sides[:1]
+			s.check(pprof.StartCPUProfile(profile))
+			defer pprof.StopCPUProfile()
 		}
 		rates, tails := make([][]float64, len(r.Sides)), make([][]time.Duration, len(r.Sides))
 		for round := range *rounds {

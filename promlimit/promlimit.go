@@ -3,8 +3,10 @@
 package promlimit
 
 import (
+	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -12,13 +14,23 @@ import (
 	"github.com/sluice/sluice/internal/metrics"
 )
 
+const maxStripes = 32
+
 // Collector is a prometheus.Collector. No label holds a key: the label "rule" is
 // a limiter's Name, up to any "~", so that a rule's plans count together.
 type Collector struct {
-	store   *sluice.Store
+	store *sluice.Store
+	// Counters that every core writes would cost more than a decision. A pool
+	// tends to hand each core the same cursor, and so a stripe of its own.
+	stripes []stripe
+	cursors sync.Pool
+}
+
+type stripe struct {
 	latency metrics.Latency
 	// rules maps a name to its *rule.
 	rules sync.Map
+	_     [64]byte
 }
 
 type rule struct {
@@ -26,9 +38,21 @@ type rule struct {
 	utilization metrics.Utilization
 }
 
+// cursor is a stripe, with the rule that its holder counted last.
+type cursor struct {
+	*stripe
+	limiter string
+	rule    *rule
+}
+
 // New returns a Collector. With a nil store it leaves out the store's metrics.
 // To register several, tell them apart with prometheus.WrapRegistererWith.
-func New(store *sluice.Store) *Collector { return &Collector{store: store} }
+func New(store *sluice.Store) *Collector {
+	c := &Collector{store: store, stripes: make([]stripe, min(runtime.GOMAXPROCS(0), maxStripes))}
+	var turn atomic.Uint32
+	c.cursors.New = func() any { return &cursor{stripe: &c.stripes[int(turn.Add(1)%maxStripes)%len(c.stripes)]} }
+	return c
+}
 
 // Observe counts an event. Make it the Observer of any number of limiters.
 func (c *Collector) Observe(event sluice.Event) {
@@ -36,15 +60,23 @@ func (c *Collector) Observe(event sluice.Event) {
 	if event.Allowed != event.Decision.Allowed() {
 		return
 	}
-	name, _, _ := strings.Cut(event.Name, "~")
+	at := c.cursors.Get().(*cursor)
+	if at.rule == nil || at.limiter != event.Name {
+		at.moveTo(event.Name)
+	}
+	at.rule.decisions.Count(&event.Decision, false)
+	at.rule.utilization.Observe(&event.Decision)
+	at.latency.Observe(event.Elapsed)
+	c.cursors.Put(at)
+}
+
+func (c *cursor) moveTo(limiter string) {
+	name, _, _ := strings.Cut(limiter, "~")
 	found, known := c.rules.Load(name)
 	if !known {
 		found, _ = c.rules.LoadOrStore(name, &rule{})
 	}
-	r := found.(*rule)
-	r.decisions.Count(&event.Decision, false)
-	r.utilization.Observe(&event.Decision)
-	c.latency.Observe(event.Elapsed)
+	c.limiter, c.rule = limiter, found.(*rule)
 }
 
 // Describe implements prometheus.Collector.
@@ -52,12 +84,24 @@ func (c *Collector) Describe(descs chan<- *prometheus.Desc) { metrics.Describe(d
 
 // Collect implements prometheus.Collector.
 func (c *Collector) Collect(out chan<- prometheus.Metric) {
-	for name, found := range c.rules.Range {
-		r := found.(*rule)
-		r.decisions.Collect(out, "", name.(string), false)
-		out <- r.utilization.Metric(name.(string))
+	var latency metrics.Latency
+	totals := map[string]*rule{}
+	for i := range c.stripes {
+		latency.Add(&c.stripes[i].latency)
+		for key, found := range c.stripes[i].rules.Range {
+			name, r := key.(string), found.(*rule)
+			if totals[name] == nil {
+				totals[name] = &rule{}
+			}
+			totals[name].decisions.Add(&r.decisions)
+			totals[name].utilization.Add(&r.utilization)
+		}
 	}
-	out <- c.latency.Metric()
+	for name, r := range totals {
+		r.decisions.Collect(out, "", name, false)
+		out <- r.utilization.Metric(name)
+	}
+	out <- latency.Metric()
 	if c.store != nil {
 		metrics.CollectStore(out, c.store)
 	}

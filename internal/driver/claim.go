@@ -8,6 +8,7 @@ import (
 	"hash/maphash"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/meter"
 )
@@ -33,6 +34,8 @@ type Profile struct {
 	escapedName string
 	// lease is the length of a lease, or 0, and maxBlock the refill of that time.
 	lease, maxBlock int64
+	// firstLease spares the search for a lease, as most limiters have one hot key at most.
+	firstLease atomic.Pointer[lease]
 }
 
 // NewProfile returns the profile of a limiter.

@@ -31,11 +31,17 @@ func NewClock(custom func() time.Time) *Clock {
 }
 
 // Now reads the clock.
-func (c *Clock) Now() meter.Instant {
+func (c *Clock) Now() meter.Instant { return c.At(c.Uptime()) }
+
+// Uptime reads the system's monotonic clock, even if this one is custom.
+func (c *Clock) Uptime() time.Duration { return time.Since(c.origin) }
+
+// At is Now for a caller who has just read Uptime.
+func (c *Clock) At(uptime time.Duration) meter.Instant {
 	if c.custom != nil {
 		return meter.Instant{Micros: c.custom().UnixMicro()}
 	}
-	micros := c.originMicros + time.Since(c.origin).Microseconds()
+	micros := c.originMicros + uptime.Microseconds()
 	if micros >= c.nextCheck.Load() {
 		c.checkWall()
 	}

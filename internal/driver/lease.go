@@ -150,7 +150,7 @@ func (l *lease) run() {
 // a block, fetching stays set, so that this lease asks for no more.
 func (l *lease) fetch(n int64) bool {
 	claims := []Claim{{Profile: l.profile, Key: l.key, Op: meter.Op{Verb: meter.Lease, N: n}}}
-	if l.remote.doInStore(context.Background(), claims) != nil {
+	if l.remote.doInStore(context.Background(), claims, l.remote.Timeout) != nil {
 		return false
 	}
 	got, now := claims[0].Result.Taken, l.clock.Now().Micros
@@ -167,6 +167,7 @@ func (l *lease) fetch(n int64) bool {
 // giveBack refunds n tokens. If the store fails they stay spent.
 func (l *lease) giveBack(n int64) {
 	if n > 0 {
-		_ = l.remote.doInStore(context.Background(), []Claim{{Profile: l.profile, Key: l.key, Op: meter.Op{Verb: meter.Refund, N: n}}})
+		refund := []Claim{{Profile: l.profile, Key: l.key, Op: meter.Op{Verb: meter.Refund, N: n}}}
+		_ = l.remote.doInStore(context.Background(), refund, l.remote.Timeout)
 	}
 }

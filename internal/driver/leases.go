@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/internal/meter"
 )
@@ -16,11 +17,8 @@ const (
 	maxLeases = 4096
 )
 
-// Leased returns p with leases of the given length. Its limits must be greedy.
-func (p Profile) Leased(micros int64) *Profile {
-	p.lease, p.maxBlock = micros, p.Policy.RefillIn(micros)
-	return &p
-}
+// SetLease gives a new profile leases of some length. Its limits must be greedy.
+func (p *Profile) SetLease(micros int64) { p.lease, p.maxBlock = micros, p.Policy.RefillIn(micros) }
 
 // worthLeasing reports whether a bucket, less the tokens held from it, could
 // give a block for calls of some cost. Credit is not leased, as a refund could
@@ -59,10 +57,10 @@ func anyLeased(claims []Claim) bool {
 }
 
 // do pays from leases what it can, and sends the other claims to the store.
-func (t *leaseTable) do(ctx context.Context, claims []Claim) error {
+func (t *leaseTable) do(ctx context.Context, claims []Claim, timeout time.Duration) error {
 	if !refusable(claims[0].Op.Verb) {
 		t.endBefore(&claims[0])
-		return t.remote.doInStore(ctx, claims)
+		return t.remote.doInStore(ctx, claims, timeout)
 	}
 	now, payers, paid := t.clock.Now().Micros, make([]*lease, 0, 4), 0
 	for i := range claims {
@@ -78,21 +76,21 @@ func (t *leaseTable) do(ctx context.Context, claims []Claim) error {
 	case len(claims):
 		return nil
 	case 0:
-		return t.doUnpaid(ctx, claims)
+		return t.doUnpaid(ctx, claims, timeout)
 	default:
-		return t.doRest(ctx, claims, payers)
+		return t.doRest(ctx, claims, payers, timeout)
 	}
 }
 
 // doRest finishes a take-all that leases have paid a part of.
-func (t *leaseTable) doRest(ctx context.Context, claims []Claim, payers []*lease) error {
+func (t *leaseTable) doRest(ctx context.Context, claims []Claim, payers []*lease, timeout time.Duration) error {
 	rest := make([]Claim, 0, len(claims)-1)
 	for i, l := range payers {
 		if l == nil {
 			rest = append(rest, claims[i])
 		}
 	}
-	err := t.doUnpaid(ctx, rest)
+	err := t.doUnpaid(ctx, rest, timeout)
 	passed := err == nil && Allowed(rest)
 	for i, l := range payers {
 		if l == nil {
@@ -104,8 +102,8 @@ func (t *leaseTable) doRest(ctx context.Context, claims []Claim, payers []*lease
 	return err
 }
 
-func (t *leaseTable) doUnpaid(ctx context.Context, claims []Claim) error {
-	if err := t.remote.doInStore(ctx, claims); err != nil {
+func (t *leaseTable) doUnpaid(ctx context.Context, claims []Claim, timeout time.Duration) error {
+	if err := t.remote.doInStore(ctx, claims, timeout); err != nil {
 		return err
 	}
 	now := t.clock.Now().Micros
@@ -184,9 +182,11 @@ func (t *leaseTable) startIfHot(c *Claim, now int64) {
 		asked: (hotCalls - 1) * c.Op.N, since: h.since,
 	}
 	t.leases[id] = l
+	l.profile.firstLease.CompareAndSwap(nil, l)
 	l.missed(c, now)
 	t.running.Go(func() {
 		l.run()
+		l.profile.firstLease.CompareAndSwap(l, nil)
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		delete(t.leases, id)

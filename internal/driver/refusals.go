@@ -10,8 +10,8 @@ import (
 
 const (
 	refusalMicros = 100_000
-	// From this age one caller goes to the store to renew an entry, so that a
-	// flood does not all go when it lapses.
+	// From this age one caller goes to the store to renew an entry. If it lapses
+	// meanwhile the others wait for that answer, so a flood never all goes.
 	renewalMicros = 90_000
 	maxRefusals   = 16_384 // in each of the two generations
 )
@@ -43,59 +43,91 @@ func idOf(c *Claim) bucketID {
 }
 
 type refusal struct {
+	id bucketID
 	// header is that of the refused caller's policy; another may convert the bucket.
 	header   string
 	bucket   meter.Bucket
 	storeNow int64
 	localNow int64
-	renewing bool
+	// renewal is set once a caller has gone to the store for this entry.
+	renewal chan struct{}
 }
 
 func refusable(verb meter.Verb) bool {
 	return verb == meter.Take || verb == meter.TakeUpTo || verb == meter.Reserve
 }
 
-// refuse reports whether a remembered bucket refuses its claim. If so, it has
-// given all the claims their outcomes.
-func (rc *refusalCache) refuse(claims []Claim) (refused bool) {
+// verdict is the cache's answer to some claims. If it is zero they go to the store.
+type verdict struct {
+	// refused reports that every claim has its outcome.
+	refused bool
+	// renews is the entry that this caller goes to the store for, and passes to renewed.
+	renews *refusal
+	// await is closed when another caller has been to the store for a lapsed entry.
+	await <-chan struct{}
+}
+
+func (rc *refusalCache) judge(claims []Claim) verdict {
 	if !rc.active.Load() || !refusable(claims[0].Op.Verb) {
-		return false
+		return verdict{}
 	}
-	now := rc.clock.Now().Micros
 	rc.mu.Lock()
 	defer rc.mu.Unlock()
+	now := rc.clock.Now().Micros // under the lock, or a caller that waited for it would see entries from its future
 	rc.age(now)
-	renew := false
+	// Of the entries that refuse, the youngest speaks for all.
+	var youngest *refusal
 	for i := range claims {
 		c := &claims[i]
 		entry := rc.find(c, now)
-		if entry == nil {
-			c.Outcome = Outcome{Result: meter.Result{OK: true}}
-			continue
+		if entry != nil && entry.refuses(c, now) && (youngest == nil || entry.localNow > youngest.localNow) {
+			youngest = entry
 		}
-		age := now - entry.localNow
-		c.Outcome = Outcome{Bucket: entry.bucket, Now: meter.Instant{Micros: entry.storeNow + age}, Exists: true}
-		c.Bucket.Refill(c.Now)
-		c.Result = c.Bucket.Judge(c.Op, c.Now)
-		c.Result.Taken = 0
-		if !c.Result.OK {
-			refused = true
-			if age >= renewalMicros && !entry.renewing {
-				entry.renewing, renew = true, true
-			}
+		if entry == nil || now-entry.localNow >= refusalMicros {
+			c.Outcome = Outcome{Result: meter.Result{OK: true}}
 		}
 	}
-	return refused && !renew
+	switch {
+	case youngest == nil:
+		return verdict{}
+	case youngest.renewal == nil && now-youngest.localNow >= renewalMicros:
+		youngest.renewal = make(chan struct{})
+		rc.keep(youngest)
+		return verdict{renews: youngest}
+	case now-youngest.localNow < refusalMicros:
+		return verdict{refused: true}
+	default:
+		return verdict{await: youngest.renewal}
+	}
 }
 
+// refuses gives c the outcome that the remembered bucket would.
+func (e *refusal) refuses(c *Claim, now int64) bool {
+	c.Outcome = Outcome{Bucket: e.bucket, Now: meter.Instant{Micros: e.storeNow + now - e.localNow}, Exists: true}
+	c.Bucket.Refill(c.Now)
+	c.Result = c.Bucket.Judge(c.Op, c.Now)
+	c.Result.Taken = 0
+	return !c.Result.OK
+}
+
+// renewed drops an entry, if the store's answer has not replaced it, and wakes those who wait.
+func (rc *refusalCache) renewed(entry *refusal) {
+	rc.mu.Lock()
+	defer rc.mu.Unlock()
+	if rc.young[entry.id] == entry || rc.old[entry.id] == entry {
+		rc.forget(entry.id)
+	}
+	close(entry.renewal)
+}
+
+// find may return a lapsed entry.
 func (rc *refusalCache) find(c *Claim, now int64) *refusal {
 	id := idOf(c)
 	entry := rc.young[id]
 	if entry == nil {
 		entry = rc.old[id]
 	}
-	if entry == nil || entry.header != c.Profile.Policy.Header() ||
-		now < entry.localNow || now-entry.localNow >= refusalMicros {
+	if entry == nil || entry.header != c.Profile.Policy.Header() || now < entry.localNow {
 		return nil
 	}
 	return entry
@@ -111,8 +143,8 @@ func (rc *refusalCache) record(calls []*Call) {
 			continue
 		}
 		if !locked {
-			locked, now = true, rc.clock.Now().Micros
 			rc.mu.Lock()
+			locked, now = true, rc.clock.Now().Micros
 			rc.age(now)
 		}
 		for i := range call.Claims {
@@ -126,18 +158,28 @@ func (rc *refusalCache) record(calls []*Call) {
 
 func (rc *refusalCache) note(c *Claim, refused bool, now int64) {
 	id := idOf(c)
+	if rc.forget(id); refused {
+		// The key may be a slice of a much larger request.
+		id.key = strings.Clone(id.key)
+		rc.keep(&refusal{id: id, header: c.Profile.Policy.Header(), bucket: c.Bucket, storeNow: c.Now.Micros, localNow: now})
+	}
+}
+
+func (rc *refusalCache) forget(id bucketID) {
 	delete(rc.young, id)
 	delete(rc.old, id)
-	if !refused || len(rc.young) >= maxRefusals {
-		return
-	}
+}
+
+// keep puts an entry in the young generation, if there is room.
+func (rc *refusalCache) keep(entry *refusal) {
 	if rc.young == nil {
 		rc.young = map[bucketID]*refusal{}
 	}
-	// The key may be a slice of a much larger request.
-	id.key = strings.Clone(id.key)
-	rc.young[id] = &refusal{header: c.Profile.Policy.Header(), bucket: c.Bucket, storeNow: c.Now.Micros, localNow: now}
-	rc.active.Store(true)
+	if len(rc.young) < maxRefusals {
+		delete(rc.old, entry.id)
+		rc.young[entry.id] = entry
+		rc.active.Store(true)
+	}
 }
 
 func (rc *refusalCache) age(now int64) {

@@ -59,8 +59,10 @@ type Partitioner interface {
 
 // Config is a Remote's settings, with defaults already applied.
 type Config struct {
-	Timeout      time.Duration
-	Clock        func() time.Time
+	Timeout time.Duration
+	Clock   func() time.Time
+	// Local is the clock of this process, which Clock replaces too.
+	Local        *Clock
 	Logger       *slog.Logger
 	RefusalCache bool
 }
@@ -92,39 +94,68 @@ func NewRemote(executor Executor, cfg Config) *Remote {
 		Config: cfg, executor: executor, lanes: map[string]*lane{}, closing: make(chan struct{}),
 		timedOut: &Failure{fmt.Errorf("no answer within %s", cfg.Timeout)},
 	}
-	r.leases = leaseTable{remote: r, clock: NewClock(cfg.Clock), leases: map[bucketID]*lease{}}
+	r.leases = leaseTable{remote: r, clock: cfg.Local, leases: map[bucketID]*lease{}}
 	r.partitioner, _ = executor.(Partitioner)
 	if p, ok := executor.(Punctual); ok {
 		r.punctual = p.KeepsDeadlines()
 	}
 	if cfg.RefusalCache {
-		r.refusals = &refusalCache{clock: NewClock(cfg.Clock)}
+		r.refusals = &refusalCache{clock: cfg.Local}
 	}
 	r.calls.New = func() any { return &Call{done: make(chan struct{}, 1), timer: time.NewTimer(cfg.Timeout)} }
 	return r
+}
+
+// DoOne is Do for one claim, whose Now is the local time.
+func (r *Remote) DoOne(ctx context.Context, c *Claim) error {
+	if l := c.Profile.firstLease.Load(); l != nil && l.key == c.Key && refusable(c.Op.Verb) && l.spend(c, c.Now.Micros) {
+		return nil
+	}
+	claims := [1]Claim{*c}
+	err := r.Do(ctx, claims[:])
+	c.Outcome = claims[0].Outcome
+	return err
 }
 
 // Do runs one claim, or a take-all on distinct buckets. The error is the
 // context's, ErrClosed or a *Failure. In a refused take-all, a claim whose
 // bucket was not consulted is left allowed and without a Bucket.
 func (r *Remote) Do(ctx context.Context, claims []Claim) error {
-	if r.refusals != nil && r.refusals.refuse(claims) {
-		return nil
+	timeout := r.Timeout
+	if r.refusals != nil {
+		verdict := r.refusals.judge(claims)
+		if verdict.await != nil {
+			start := time.Now()
+			select {
+			case <-verdict.await:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			verdict, timeout = r.refusals.judge(claims), timeout-time.Since(start)
+		}
+		if verdict.refused {
+			return nil
+		}
+		if verdict.renews != nil {
+			defer r.refusals.renewed(verdict.renews)
+		}
 	}
 	if anyLeased(claims) {
-		return r.leases.do(ctx, claims)
+		return r.leases.do(ctx, claims, timeout)
 	}
-	return r.doInStore(ctx, claims)
+	return r.doInStore(ctx, claims, timeout)
 }
 
-func (r *Remote) doInStore(ctx context.Context, claims []Claim) (err error) {
+func (r *Remote) doInStore(ctx context.Context, claims []Claim, timeout time.Duration) (err error) {
 	if r.partitioner != nil && len(claims) > 1 {
-		err = r.doAcrossSlots(ctx, claims)
+		err = r.doAcrossSlots(ctx, claims, timeout)
 	} else {
-		err = r.send(ctx, claims, r.Timeout)
+		err = r.send(ctx, claims, timeout)
 	}
-	if _, failed := errors.AsType[*Failure](err); failed {
-		r.Stats.Errors.Add(1)
+	if err != nil {
+		if _, failed := errors.AsType[*Failure](err); failed {
+			r.Stats.Errors.Add(1)
+		}
 	}
 	return err
 }

@@ -18,9 +18,9 @@ type slotGroup struct {
 
 // doAcrossSlots runs a take-all one slot at a time, and gives back what it took
 // if a later slot refuses or fails.
-func (r *Remote) doAcrossSlots(ctx context.Context, claims []Claim) (err error) {
+func (r *Remote) doAcrossSlots(ctx context.Context, claims []Claim, timeout time.Duration) (err error) {
 	groups := r.groupBySlot(claims)
-	deadline := time.Now().Add(r.Timeout)
+	deadline := time.Now().Add(timeout)
 	taken, refused := 0, false
 	for _, g := range groups {
 		if refused {

@@ -71,7 +71,6 @@ type place struct {
 func (s *Store) locate(c *driver.Claim, p *place) {
 	hash := maphash.String(s.seed, c.Key) ^ c.Profile.NameHash
 	p.shard, p.hash, p.key = &s.shards[int(hash>>32)&(len(s.shards)-1)], uint32(hash), newFixedKey(c.Key)
-	c.Now = s.clock.Now()
 }
 
 func (p *place) find(c *driver.Claim) int { return p.shard.find(p.hash, c.Profile, &p.key) }
@@ -87,7 +86,7 @@ func (p *place) load(c *driver.Claim) int {
 	return i
 }
 
-// Do runs one claim.
+// Do runs one claim, at its Now.
 func (s *Store) Do(c *driver.Claim) {
 	var p place
 	s.locate(c, &p)
@@ -105,6 +104,7 @@ func DoAll(stores []*Store, claims []driver.Claim) {
 	places, locks := make([]place, 0, usual), make([]*shard, 0, usual)
 	for i := range claims {
 		places = append(places, place{})
+		claims[i].Now = stores[i].clock.Now()
 		stores[i].locate(&claims[i], &places[i])
 		locks = append(locks, places[i].shard)
 	}

@@ -76,6 +76,15 @@ func (c *Decisions) Count(d *sluice.Decision, shadow bool) {
 	c.counts[outcome][bit(d.Degraded())].Add(1)
 }
 
+// Add adds the counts of another.
+func (c *Decisions) Add(other *Decisions) {
+	for outcome := range c.counts {
+		for degraded := range c.counts[outcome] {
+			c.counts[outcome][degraded].Add(other.counts[outcome][degraded].Load())
+		}
+	}
+}
+
 // Total returns the number of decisions with an outcome.
 func (c *Decisions) Total(outcome Outcome) int64 {
 	return c.counts[outcome][0].Load() + c.counts[outcome][1].Load()

@@ -1,8 +1,6 @@
 package metrics
 
 import (
-	"math"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -30,9 +28,21 @@ type histogram struct {
 }
 
 func (h *histogram) observe(bounds []int64, millionths int64) {
-	i, _ := slices.BinarySearch(bounds, millionths)
+	i := 0
+	for i < len(bounds) && bounds[i] < millionths {
+		i++
+	}
 	h.counts[i].Add(1)
-	h.sum.Add(millionths)
+	if millionths > 0 {
+		h.sum.Add(millionths)
+	}
+}
+
+func (h *histogram) add(other *histogram) {
+	for i := range h.counts {
+		h.counts[i].Add(other.counts[i].Load())
+	}
+	h.sum.Add(other.sum.Load())
 }
 
 func (h *histogram) metric(desc *prometheus.Desc, bounds []int64, labels ...string) prometheus.Metric {
@@ -51,17 +61,17 @@ type Utilization struct{ histogram }
 
 // Observe adds the fullest-spent limit of a decision, unless it consulted no bucket.
 func (u *Utilization) Observe(d *sluice.Decision) {
-	spent, consulted := 0.0, false
-	for l := range d.Limits() {
-		spent, consulted = max(spent, 1-float64(l.Remaining)/float64(l.Limit.Capacity)), true
-	}
+	spent, consulted := d.Utilization()
 	if !d.Allowed() {
 		spent = 1
 	}
 	if consulted {
-		u.observe(utilizationBounds, int64(math.Round(min(spent, 1)*million)))
+		u.observe(utilizationBounds, int64(spent*million+0.5))
 	}
 }
+
+// Add adds the observations of another.
+func (u *Utilization) Add(other *Utilization) { u.add(&other.histogram) }
 
 // Tenths returns the number of observations in each tenth, from the lowest, and their sum.
 func (u *Utilization) Tenths() (counts []uint64, sum float64) {
@@ -81,8 +91,11 @@ type Latency struct{ histogram }
 
 // Observe adds one decision's time.
 func (l *Latency) Observe(elapsed time.Duration) {
-	l.observe(latencyBounds, elapsed.Round(time.Microsecond).Microseconds())
+	l.observe(latencyBounds, (elapsed + time.Microsecond/2).Microseconds())
 }
+
+// Add adds the observations of another.
+func (l *Latency) Add(other *Latency) { l.add(&other.histogram) }
 
 // Metric returns a reading.
 func (l *Latency) Metric() prometheus.Metric { return l.metric(latencyDesc, latencyBounds) }
