@@ -102,13 +102,23 @@ func (d Decision) Remaining() int64 {
 // Utilization returns the spent share, from 0 to 1, of the limit that is most
 // spent. It reports false if no bucket was consulted.
 func (d Decision) Utilization() (share float64, known bool) {
+	return d.utilization()
+}
+
+// utilization is apart so that Utilization is inlined, and copies no Decision.
+func (d *Decision) utilization() (share float64, known bool) {
 	for part := range d.consulted {
 		for i := range part.Bucket.Policy.Limits {
-			share = max(share, 1-float64(part.Bucket.Balances[i].Tokens)/float64(part.Bucket.Policy.Limits[i].Capacity))
+			if spent := 1 - float64(part.Bucket.Balances[i].Tokens)/float64(part.Bucket.Policy.Limits[i].Capacity); spent > share {
+				share = spent
+			}
 		}
 		known = true
 	}
-	return min(share, 1), known
+	if share > 1 {
+		return 1, true
+	}
+	return share, known
 }
 
 // ResetAfter returns how long until every limit is full.

@@ -5,7 +5,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	mathrand "math/rand/v2"
+	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -79,9 +82,11 @@ func (l load) side(s *scope, name string, c contender) *side {
 
 	keys, before := newKeys(l.keys), heapBytes()
 	callers := crowd{l, c(l.limit), keys}
-	// A limiter that keeps the caller's string pays for it.
-	filling := crowd{l, func(key string) (bool, error) { return callers.decide(strings.Clone(key)) }, keys}
-	filling.run(s, func(n int64) bool { return n < int64(max(4, l.keys/l.callers+1)) })
+	// A limiter that keeps the caller's string pays for it. The buckets are made in
+	// another order than they are used in, or they would lie in memory in that order.
+	filling := crowd{l, func(key string) (bool, error) { return callers.decide(strings.Clone(key)) }, slices.Clone(keys)}
+	mathrand.New(mathrand.NewPCG(1, 1)).Shuffle(len(keys), reflect.Swapper(filling.keys))
+	filling.run(s, func(n int64) bool { return n < int64(max(4, l.keys/l.callers+l.keys%l.callers)) })
 
 	result := &side{Name: name, Extras: map[string]float64{}}
 	if l.keys >= 100_000 {
@@ -142,10 +147,6 @@ func (c crowd) runFor(s *scope, length time.Duration) tally {
 	return c.run(s, func(int64) bool { return !over.Load() })
 }
 
-// keyStride is a prime that divides no count of keys. Stepping by it visits
-// every key, and not in the order in which their buckets lie in memory.
-const keyStride = 7919
-
 // run has each caller decide for as long as wanted says so of its count of calls.
 func (c crowd) run(s *scope, wanted func(n int64) bool) (total tally) {
 	var mu sync.Mutex
@@ -154,7 +155,7 @@ func (c crowd) run(s *scope, wanted func(n int64) bool) (total tally) {
 	start, mallocs := time.Now(), memStats().Mallocs
 	for caller := range c.callers {
 		group.Go(func() {
-			own, err := c.call(caller*(len(c.keys)/c.callers)*keyStride%len(c.keys), wanted)
+			own, err := c.call(caller*(len(c.keys)/c.callers), wanted)
 			mu.Lock()
 			defer mu.Unlock()
 			total.decided, total.admitted = total.decided+own.decided, total.admitted+own.admitted
@@ -169,7 +170,6 @@ func (c crowd) run(s *scope, wanted func(n int64) bool) (total tally) {
 }
 
 func (c crowd) call(key int, wanted func(n int64) bool) (own tally, err error) {
-	stride := keyStride % len(c.keys)
 	for untimed := int64(0); err == nil && wanted(own.decided); own.decided++ {
 		var admitted bool
 		if untimed--; untimed > 0 {
@@ -182,8 +182,8 @@ func (c crowd) call(key int, wanted func(n int64) bool) (own tally, err error) {
 		if admitted {
 			own.admitted++
 		}
-		if key += stride; key >= len(c.keys) {
-			key -= len(c.keys)
+		if key++; key == len(c.keys) {
+			key = 0
 		}
 	}
 	return own, err

@@ -30,6 +30,8 @@ type Profile struct {
 	Name     string
 	NameHash uint64
 	Policy   *meter.Policy
+	// BareAnnex is shared by the buckets that have one limit and no pause.
+	BareAnnex Annex
 
 	escapedName string
 	// lease is the length of a lease, or 0, and maxBlock the refill of that time.
@@ -38,12 +40,22 @@ type Profile struct {
 	firstLease atomic.Pointer[lease]
 }
 
+// Annex is the part of a bucket in memory that its table has no room for.
+type Annex struct {
+	Profile *Profile
+	Pause   int64
+	Second  meter.Balance
+	Rest    *[meter.MaxLimits - 2]meter.Balance
+}
+
 // NewProfile returns the profile of a limiter.
 func NewProfile(name string, policy *meter.Policy) *Profile {
-	return &Profile{
+	p := &Profile{
 		Name: name, NameHash: maphash.String(nameSeed, name), Policy: policy,
 		escapedName: strings.ReplaceAll(url.QueryEscape(name), "%2F", "/"),
 	}
+	p.BareAnnex.Profile = p
+	return p
 }
 
 // StoredKey returns the key of a bucket in a remote store: short, printable

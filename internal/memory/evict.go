@@ -8,16 +8,7 @@ import (
 	"github.com/sluice/sluice/internal/meter"
 )
 
-const (
-	// Each new key checks more than one old one, so expiry outruns growth.
-	sweepPerInsert = 2
-	// Every sweepEvery calls on a shard, sweepBatch entries of some shard are
-	// checked, so that memory shrinks even when no new keys come.
-	sweepEvery = 64
-	sweepBatch = 8
-
-	evictionSample = 8
-)
+const evictionSample = 8
 
 // rank orders buckets for eviction, the lowest first.
 type rank uint8
@@ -42,7 +33,7 @@ func (c candidate) before(other candidate) bool {
 
 // makeRoom accounts for one more key in a locked shard, evicting one if need be.
 func (s *Store) makeRoom(sh *shard, now meter.Instant) {
-	s.sweep(sh, sweepPerInsert, now)
+	s.sweep(sh, now)
 	for {
 		keys := s.keys.Load()
 		if keys >= s.maxKeys && sh.count > 0 {
@@ -61,18 +52,26 @@ func (s *Store) makeRoom(sh *shard, now meter.Instant) {
 
 func (sh *shard) victim(now meter.Instant) candidate {
 	best := candidate{rank: rankCredit + 1}
-	for i := range min(sh.count, evictionSample) {
+	for i, left := 0, min(sh.count, evictionSample); left > 0; i++ {
 		if sh.count > evictionSample {
-			i = rand.IntN(sh.count)
+			// The neighbours of one random slot would spare long runs, which would then grow.
+			i = rand.IntN(len(sh.slots))
 		}
+		if sh.slots[i].empty() {
+			continue
+		}
+		left--
 		if c := sh.weigh(i, now); c.before(best) {
 			best = c
 		}
 	}
 	// In a flood the newest entry is one of the flood's, however many of the
 	// others are throttled.
-	if best.rank >= rankRefused {
-		if newest := sh.weigh(sh.count-1, now); newest.before(best) {
+	if best.rank < rankRefused {
+		return best
+	}
+	if i := sh.find(&sh.newest, sh.newestProfile); i >= 0 {
+		if newest := sh.weigh(i, now); newest.before(best) {
 			return newest
 		}
 	}
@@ -80,7 +79,7 @@ func (sh *shard) victim(now meter.Instant) candidate {
 }
 
 func (sh *shard) weigh(i int, now meter.Instant) candidate {
-	e := sh.at(i)
+	e := &sh.slots[i]
 	var b meter.Bucket
 	e.load(&b)
 	if b.Expired(now) {
@@ -94,7 +93,7 @@ func (sh *shard) weigh(i int, now meter.Instant) candidate {
 		full = full && b.Balances[j].Tokens >= l.Capacity
 	}
 	switch {
-	case b.HoldsCredit(), !full && strings.HasSuffix(e.profile.Name, driver.GrantSuffix):
+	case b.HoldsCredit(), !full && strings.HasSuffix(e.profile().Name, driver.GrantSuffix):
 		c.rank = rankCredit
 	case b.Pause > 0, !full && e.refused:
 		c.rank = rankRefused
@@ -102,39 +101,4 @@ func (sh *shard) weigh(i int, now meter.Instant) candidate {
 		c.rank = rankFull
 	}
 	return c
-}
-
-// sweepInTurn sweeps the next shard in rotation, unless it is busy.
-func (s *Store) sweepInTurn(held *shard, now meter.Instant) {
-	sh := &s.shards[int(s.sweepTurn.Add(1))&(len(s.shards)-1)]
-	if sh == held {
-		s.sweep(sh, sweepBatch, now)
-	} else if sh.mu.TryLock() {
-		s.sweep(sh, sweepBatch, now)
-		sh.mu.Unlock()
-	}
-}
-
-// sweep frees the expired among the next n entries of a locked shard.
-func (s *Store) sweep(sh *shard, n int, now meter.Instant) {
-	for range min(n, sh.count) {
-		if sh.cursor >= sh.count {
-			sh.cursor = 0
-		}
-		if sh.at(sh.cursor).expired(now) {
-			sh.remove(sh.cursor)
-			s.keys.Add(-1)
-		} else {
-			sh.cursor++
-		}
-	}
-}
-
-func (e *entry) expired(now meter.Instant) bool {
-	if now.Micros-e.at < e.profile.Policy.Keep {
-		return false
-	}
-	var b meter.Bucket
-	e.load(&b)
-	return b.Expired(now)
 }

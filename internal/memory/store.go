@@ -11,11 +11,10 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/driver"
-	"github.com/sluice/sluice/internal/meter"
 )
 
 const (
-	maxShards = 64
+	maxShards = 256
 	// Eviction looks within one shard, so each must hold a fair sample of keys.
 	minKeysPerShard = 1024
 )
@@ -39,10 +38,14 @@ type Store struct {
 type shard struct {
 	mu sync.Mutex
 	table
-	id     uint64
-	calls  uint32
+	id    uint64
+	calls uint32
+	// cursor is the group of slots to sweep next.
 	cursor int
-	_      [40]byte // one shard to a pair of cache lines
+	// newest and newestProfile name the bucket that was added last.
+	newest        identity
+	newestProfile *driver.Profile
+	_             [24]byte // one shard to a pair of cache lines
 }
 
 // New returns an empty store.
@@ -64,16 +67,16 @@ func (s *Store) Evictions() int64 { return s.evictions.Load() }
 // place is where a bucket lives.
 type place struct {
 	shard *shard
-	hash  uint32
-	key   fixedKey
+	identity
 }
 
 func (s *Store) locate(c *driver.Claim, p *place) {
 	hash := maphash.String(s.seed, c.Key) ^ c.Profile.NameHash
-	p.shard, p.hash, p.key = &s.shards[int(hash>>32)&(len(s.shards)-1)], uint32(hash), newFixedKey(c.Key)
+	p.shard, p.hash = &s.shards[int(hash>>32)&(len(s.shards)-1)], uint32(hash)
+	p.key.set(c.Key)
 }
 
-func (p *place) find(c *driver.Claim) int { return p.shard.find(p.hash, c.Profile, &p.key) }
+func (p *place) find(c *driver.Claim) int { return p.shard.find(&p.identity, c.Profile) }
 
 // load reads c's bucket, and returns its index or -1.
 func (p *place) load(c *driver.Claim) int {
@@ -81,7 +84,7 @@ func (p *place) load(c *driver.Claim) int {
 	if i < 0 {
 		c.Bucket.Policy = nil
 	} else {
-		p.shard.at(i).load(&c.Bucket)
+		p.shard.slots[i].load(&c.Bucket)
 	}
 	return i
 }
@@ -131,10 +134,11 @@ func (s *Store) save(c *driver.Claim, p *place, i int) {
 	sh := p.shard
 	switch {
 	case c.Save && i >= 0:
-		sh.at(i).update(c)
+		sh.slots[i].update(c)
 	case c.Save:
 		s.makeRoom(sh, c.Now)
-		sh.add(p.hash, c.Profile, &p.key).update(c)
+		sh.add(&p.identity, c.Profile).update(c)
+		sh.newest, sh.newestProfile = p.identity, c.Profile
 	case i >= 0 && !c.Exists:
 		sh.remove(i)
 		s.keys.Add(-1)
@@ -142,27 +146,4 @@ func (s *Store) save(c *driver.Claim, p *place, i int) {
 	if sh.calls++; sh.calls%sweepEvery == 0 {
 		s.sweepInTurn(sh, c.Now)
 	}
-}
-
-func (e *entry) update(c *driver.Claim) {
-	if c.Bucket.Policy != e.profile.Policy {
-		e.profile = c.Profile
-	}
-	e.store(&c.Bucket)
-	if !c.Result.OK && c.Op.Verb != meter.Peek {
-		e.refused = true
-	} else if e.refused && wasFull(&c.Bucket, c.Result.Taken) {
-		e.refused = false
-	}
-}
-
-// wasFull reports whether b was full before it spent some tokens. A bucket that
-// is empty again stays suspect, or a capacity of 1 would never be protected.
-func wasFull(b *meter.Bucket, spent int64) bool {
-	for i := range b.Policy.Limits {
-		if b.Balances[i].Tokens+spent < b.Policy.Limits[i].Capacity {
-			return false
-		}
-	}
-	return b.Available() > 0
 }
