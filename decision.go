@@ -175,12 +175,15 @@ type LimitState struct {
 // nothing where no bucket was consulted: under Unlimited, after a store failure
 // under Allow or Deny, or when a take-all was refused without asking the store.
 func (d Decision) Limits() iter.Seq[LimitState] {
-	return func(yield func(LimitState) bool) {
-		for part := range d.consulted {
-			for _, i := range part.Bucket.Policy.Order {
-				if !yield(limitState(part, i)) {
-					return
-				}
+	// A closure is inlined into its caller's loop, and a method value would move d to the heap.
+	return func(yield func(LimitState) bool) { d.limits(yield) }
+}
+
+func (d *Decision) limits(yield func(LimitState) bool) {
+	for part := range d.consulted {
+		for _, i := range part.Bucket.Policy.Order {
+			if !yield(limitState(part, i)) {
+				return
 			}
 		}
 	}

@@ -51,6 +51,9 @@ func decideClaims(ctx context.Context, claims []Claim, verb meter.Verb) (Decisio
 	if len(claims) < 1 || len(claims) > driver.MaxClaims {
 		return Decision{}, fmt.Errorf("sluice: a take-all has 1 to %d claims, not %d", driver.MaxClaims, len(claims))
 	}
+	if len(claims) == 1 {
+		return decideLone(ctx, claims[0], verb)
+	}
 	parts, pending := make([]Decision, len(claims)), make([]*Decision, 0, usualClaims)
 	for i, c := range claims {
 		c.op.Verb = verb
@@ -73,6 +76,19 @@ func decideClaims(ctx context.Context, claims []Claim, verb meter.Verb) (Decisio
 	if err := decideAll(pending, run); isStoreFailure(err) {
 		degradeAll(pending, err)
 	} else if err != nil {
+		return Decision{}, err
+	}
+	return summarize(parts), nil
+}
+
+// decideLone spares the commonest take-all the work of merging.
+func decideLone(ctx context.Context, c Claim, verb meter.Verb) (Decision, error) {
+	c.op.Verb = verb
+	if err := c.check(ctx, c.limiter); err != nil {
+		return Decision{}, err
+	}
+	parts := make([]Decision, 1)
+	if err := c.limiter.apply(ctx, c.key, c.op, c.limiter.config.Store.clock.Uptime(), &parts[0]); err != nil {
 		return Decision{}, err
 	}
 	return summarize(parts), nil

@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	rounds      = flag.Int("rounds", 7, "the number of rounds, whose medians are reported")
-	roundLength = flag.Duration("round", time.Second, "the length of a round; a gateway's is three times this")
+	rounds      = flag.Int("rounds", 15, "the number of rounds, whose medians are reported")
+	roundLength = flag.Duration("round", time.Second, "the length of a round; a gateway's is whole seconds")
 	asJSON      = flag.Bool("json", false, "print JSON in place of the table")
 	filter      = flag.String("filter", "", "run only the works whose name matches this `regexp`")
 	chartFile   = flag.String("chart", "", "write an SVG chart of the ratios to this `file`")

@@ -39,5 +39,5 @@ func wrkSide(s *scope, name string, l gatewayLimit, url string) *side {
 		return sample{float64(requests) * 1e6 / float64(micros), time.Duration(p99) * time.Microsecond}
 	}
 	run(time.Second, l.capacity)
-	return &side{Name: name, round: func() sample { return run(3**roundLength, 0) }}
+	return &side{Name: name, round: func() sample { return run(*roundLength, 0) }}
 }

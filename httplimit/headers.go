@@ -147,7 +147,7 @@ func (h limitHeaders) set(name string, n int64) { h.header[name] = []string{strc
 // draft 12 (a, w) and of the drafts before it (r, t).
 func (h limitHeaders) writeIETF(views []limitView) {
 	theirPolicies, theirStates := strings.Join(h.header[ietfPolicy], ", "), strings.Join(h.header[ietfHeader], ", ")
-	policies, states := append(make([]byte, 0, 128), theirPolicies...), append(make([]byte, 0, 128), theirStates...)
+	policies, states := append(make([]byte, 0, 256), theirPolicies...), append(make([]byte, 0, 128), theirStates...)
 	for i := range views {
 		v := &views[i]
 		if v.charge.rule.Headers&IETF == 0 {
@@ -167,7 +167,9 @@ func (h limitHeaders) writeIETF(views []limitView) {
 		states = appendParameter(appendParameter(states, "r", v.Remaining), "t", window)
 	}
 	if len(states) > len(theirStates) {
-		h.header[ietfPolicy], h.header[ietfHeader] = []string{string(policies)}, []string{string(states)}
+		both := string(append(policies, states...))
+		values := []string{both[:len(policies)], both[len(policies):]}
+		h.header[ietfPolicy], h.header[ietfHeader] = values[:1:1], values[1:]
 	}
 }
 

@@ -44,6 +44,7 @@ func newServe() *cobra.Command {
 		}
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		raiseHeapFloor()
 		hangups := make(chan os.Signal, 1)
 		signal.Notify(hangups, syscall.SIGHUP)
 		d, err := daemon.New(daemon.Options{Load: load, Hangups: hangups, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()})

@@ -4,7 +4,6 @@ package web
 import (
 	"encoding/json"
 	"net/http"
-	"strconv"
 )
 
 // Problem is an RFC 9457 problem document.
@@ -38,7 +37,9 @@ func Error(w http.ResponseWriter, status int, detail string) {
 // WriteBody sends a whole response.
 func WriteBody(w http.ResponseWriter, status int, contentType string, body []byte) {
 	h := w.Header()
-	h["Content-Type"], h["Content-Length"] = []string{contentType}, []string{strconv.Itoa(len(body))}
+	// net/http adds the length. Set here, it would be a refusal's ninth header, at which a map grows.
+	h["Content-Type"] = []string{contentType}
+	delete(h, "Content-Length")
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // a client that has gone needs no answer
 }
