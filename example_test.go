@@ -34,6 +34,28 @@ func ExampleBucket() {
 	// Output: true true false
 }
 
+func ExampleConfig_lease() {
+	ctx := context.Background()
+	// Any shared store will do, such as one from redisstore or pgstore.
+	store, _ := sluice.NewStore(&mapBackend{}, sluice.StoreConfig{})
+	defer store.Close(ctx) // returns the tokens that are still leased
+
+	limiter, _ := sluice.NewLimiter(sluice.Config{
+		Name: "everyone", Policy: sluice.MustParsePolicy("100000/s"), Store: store, Lease: 100 * time.Millisecond,
+	})
+	admitted := 0
+	for range 10_000 {
+		if d, _ := limiter.Take(ctx, "global", 1); d.Allowed() {
+			admitted++
+		}
+	}
+	fmt.Println(admitted, "admitted")
+	fmt.Println("most of them in memory:", store.Stats().Calls < 5000)
+	// Output:
+	// 10000 admitted
+	// most of them in memory: true
+}
+
 func ExampleNewPolicy() {
 	policy, err := sluice.NewPolicy(
 		sluice.Limit{Name: "burst", Capacity: 50, Tokens: 10, Period: time.Second},

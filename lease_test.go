@@ -1,7 +1,12 @@
 package sluice_test
 
 import (
+	"errors"
 	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,6 +25,7 @@ func leasedOn(store *sluice.Store, policy sluice.Policy) *sluice.Limiter {
 type leaseScene struct {
 	t       *testing.T
 	backend *faultyBackend
+	config  sluice.StoreConfig
 	store   *sluice.Store
 	limiter *sluice.Limiter
 	// other is the same limiter on a replica without leases.
@@ -34,7 +40,7 @@ func withLease(t *testing.T, test func(s *leaseScene)) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
 		cfg := sluice.StoreConfig{Clock: func() time.Time { return start }}
-		s := &leaseScene{t: t, backend: &faultyBackend{}}
+		s := &leaseScene{t: t, backend: &faultyBackend{}, config: cfg}
 		s.store = openStore(t, s.backend, cfg)
 		s.limiter = leasedOn(s.store, parse("100000/10s"))
 		s.other = limiterOn(openStore(t, s.backend, cfg), "l", "100000/10s")
@@ -157,9 +163,10 @@ func TestWhatIsNotLeased(t *testing.T) {
 			must(fast.Take(ctx, fmt.Sprint("cold", i), 1))
 			must(fast.Take(ctx, "credit", 1))
 			must(slow.Take(ctx, "slow", 1))
+			must(fast.Take(ctx, strings.Repeat("k", 1025), 1))
 			synctest.Wait()
 		}
-		expect(t, "calls", store.Stats().Calls, 301)
+		expect(t, "calls", store.Stats().Calls, 401)
 	})
 }
 
@@ -168,4 +175,134 @@ func TestALeaseNeedsGreedyLimits(t *testing.T) {
 	expectError(t, err, "needs greedy limits")
 	_, err = sluice.NewLimiter(sluice.Config{Policy: parse("10/s"), Lease: -leaseTime})
 	expectError(t, err, "from 1ms to 1m")
+}
+
+func TestOwnWritesShowInTheLease(t *testing.T) {
+	withLease(t, func(s *leaseScene) {
+		ctx := s.t.Context()
+		estimate := must(s.limiter.Take(ctx, "k", 2))
+		must(sluice.Settle(ctx, estimate, 700))
+		s.spent += 700
+		s.take(1)
+		must(s.limiter.Refund(ctx, "k", 300))
+		s.spent -= 300
+		s.take(1)
+		must(sluice.Settle(ctx, must(s.limiter.Take(ctx, "k", 2)), 0))
+		s.take(1)
+		time.Sleep(leaseTime)
+		expect(s.t, "held", s.held(), 0)
+	})
+}
+
+func TestDebtEndsTheLease(t *testing.T) {
+	withLease(t, func(s *leaseScene) {
+		must(s.limiter.Charge(s.t.Context(), "k", 2*sceneCapacity))
+		s.spent += 2 * sceneCapacity
+		expect(s.t, "admitted in debt", must(s.limiter.Take(s.t.Context(), "k", 1)).Allowed(), false)
+		expect(s.t, "held", s.held(), 0)
+	})
+}
+
+func TestTokensOfOldLimitsDoNotRefillNewOnes(t *testing.T) {
+	lowered := parse("10/h").WithVersion(1)
+	for name, lower := range map[string]func(s *leaseScene) *sluice.Limiter{
+		"on this replica": func(s *leaseScene) *sluice.Limiter { return must(s.limiter.WithPolicy(lowered)) },
+		"on another":      func(s *leaseScene) *sluice.Limiter { return must(s.other.WithPolicy(lowered)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withLease(t, func(s *leaseScene) {
+				expect(s.t, "taken", must(lower(s).TakeUpTo(s.t.Context(), "k", 100)).Taken(), 9)
+				time.Sleep(leaseTime)
+				expect(s.t, "stored", s.stored(), 0)
+			})
+		})
+	}
+}
+
+func TestNothingIsLeasedFromALaterPolicy(t *testing.T) {
+	withLease(t, func(s *leaseScene) {
+		later := must(s.other.WithPolicy(parse("100000/day aligned").WithVersion(1)))
+		must(later.Take(s.t.Context(), "new", 1))
+		for range 100 {
+			must(s.limiter.Take(s.t.Context(), "new", 1))
+			synctest.Wait()
+		}
+		expect(s.t, "stored", must(later.Inspect(s.t.Context(), "new")).Remaining(), sceneCapacity-101)
+	})
+}
+
+func TestAReloadedLimiterLeasesAtOnceAndLosesNothing(t *testing.T) {
+	for name, change := range map[string]func(*sluice.Config){
+		"unchanged":     func(*sluice.Config) {},
+		"another lease": func(cfg *sluice.Config) { cfg.Lease /= 2 },
+		"a new version": func(cfg *sluice.Config) { cfg.Policy = cfg.Policy.WithVersion(1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withLease(t, func(s *leaseScene) {
+				cfg, before := s.limiter.Config(), s.store.Stats().Calls
+				change(&cfg)
+				reloaded := must(sluice.NewLimiter(cfg))
+				for range 1000 {
+					must(reloaded.Take(s.t.Context(), "k", 1))
+					s.spent++
+					synctest.Wait()
+				}
+				if calls := s.store.Stats().Calls - before; calls > 25 {
+					s.t.Errorf("1,000 decisions cost the store %d calls", calls)
+				}
+				time.Sleep(leaseTime)
+				expect(s.t, "held", s.held(), 0)
+			})
+		})
+	}
+}
+
+func TestCloseReturnsWhatATakeAllUnderWayDidNotSpend(t *testing.T) {
+	withLease(t, func(s *leaseScene) {
+		user, thaw := limiterOn(s.store, "user", "1/h"), s.backend.freeze()
+		var group sync.WaitGroup
+		group.Go(func() {
+			expect(s.t, "taken", must(sluice.TakeAll(s.t.Context(), s.limiter.Claim("k", 3), user.Claim("alice", 2))).Taken(), 0)
+		})
+		synctest.Wait()
+		group.Go(func() { expect(s.t, "error", s.store.Close(s.t.Context()), nil) })
+		synctest.Wait()
+		thaw()
+		group.Wait()
+		expect(s.t, "held", s.held(), 0)
+	})
+}
+
+func TestConcurrentLeasesLoseAndDoubleNoToken(t *testing.T) {
+	withLease(t, func(s *leaseScene) {
+		ctx, second := s.t.Context(), openStore(s.t, s.backend, s.config)
+		var spent atomic.Int64
+		var group sync.WaitGroup
+		for caller := range 8 {
+			store := []*sluice.Store{s.store, second}[caller%2]
+			leased, user := leasedOn(store, parse("100000/10s")), limiterOn(store, "user", "100/h")
+			random := rand.New(rand.NewPCG(7, uint64(caller)))
+			group.Go(func() {
+				for range 400 {
+					var d sluice.Decision
+					cost := 1 + random.Int64N(5)
+					switch random.IntN(4) {
+					case 0:
+						d = must(sluice.TakeAll(ctx, leased.Claim("k", cost), user.Claim(fmt.Sprint(random.IntN(4)), 1))).Claims()[0]
+					case 1:
+						d = must(sluice.Settle(ctx, must(leased.Take(ctx, "k", cost)), random.Int64N(8)))
+					default:
+						d = must(leased.Take(ctx, "k", cost))
+					}
+					if spent.Add(d.Taken()); random.IntN(50) == 0 {
+						time.Sleep(leaseTime * time.Duration(random.IntN(3)))
+					}
+				}
+			})
+		}
+		group.Wait()
+		expect(s.t, "errors", errors.Join(s.store.Close(ctx), second.Close(ctx)), nil)
+		s.spent += spent.Load()
+		expect(s.t, "held", s.held(), 0)
+	})
 }

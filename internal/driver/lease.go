@@ -30,6 +30,8 @@ type lease struct {
 	mu sync.Mutex
 	// held can be spent until expires, on the local clock.
 	held, expires int64
+	// promised has paid for take-alls that may yet be refused.
+	promised int64
 	// block is the size of the last block, and fetching that of the one on its way.
 	block, fetching int64
 	// asked is the demand from since on.
@@ -42,13 +44,18 @@ type lease struct {
 }
 
 // spend pays for c if the lease can, and gives it its outcome.
-func (l *lease) spend(c *Claim, now int64) bool {
+func (l *lease) spend(c *Claim, now int64) bool { return l.pay(c, now, 0) }
+
+// promise is spend for one claim of a take-all. If it pays, conclude must follow.
+func (l *lease) promise(c *Claim, now int64) bool { return l.pay(c, now, c.Op.N) }
+
+func (l *lease) pay(c *Claim, now, promised int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ended || l.held < c.Op.N || now >= l.expires {
 		return false
 	}
-	l.held -= c.Op.N
+	l.held, l.promised = l.held-c.Op.N, l.promised+promised
 	c.Now, c.Result, c.Exists = meter.Instant{Micros: now + l.lag}, meter.Result{OK: true, Taken: c.Op.N}, true
 	l.view.Refill(c.Now)
 	l.view.Commit(c.Op, c.Result, c.Now)
@@ -57,37 +64,51 @@ func (l *lease) spend(c *Claim, now int64) bool {
 	return true
 }
 
-// unspend takes back what c paid, when the rest of its take-all did not pass.
-func (l *lease) unspend(c *Claim) {
-	refund := meter.Op{Verb: meter.Refund, N: c.Op.N}
-	c.Bucket.Apply(refund, c.Now)
-	c.Result.Taken = 0
+// conclude keeps what was promised to c, or takes it back if the take-all did not pass.
+func (l *lease) conclude(c *Claim, passed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case l.void:
-	case l.ended || l.held+l.fetching+refund.N > 2*l.profile.maxBlock:
-		go l.giveBack(refund.N)
-	default:
+	if l.promised -= c.Op.N; l.ended {
+		l.signal()
+	}
+	if !passed {
+		refund := meter.Op{Verb: meter.Refund, N: c.Op.N}
+		c.Bucket.Apply(refund, c.Now)
+		c.Result.Taken = 0
 		l.held += refund.N
 		l.view.Apply(refund, c.Now)
 	}
 }
 
-// missed notes a claim that the store decided.
-func (l *lease) missed(c *Claim, now int64) {
+// serves reports whether l can pay for a profile, which after a reload is not its own.
+func (l *lease) serves(p *Profile) bool {
+	return l.profile.Policy.Header() == p.Policy.Header() && l.profile.lease == p.lease
+}
+
+// note learns from a claim on the lease's bucket that the store decided.
+func (l *lease) note(c *Claim, now int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.see(c, now)
-	l.want(c.Op.N, now)
+	switch {
+	case !refusable(c.Op.Verb):
+	case l.serves(c.Profile):
+		l.want(c.Op.N, now)
+	case l.profile.Policy.SameLimits(c.Profile.Policy):
+		l.stop() // to make way for a lease on the new terms
+	}
 }
 
 func (l *lease) see(c *Claim, now int64) {
 	l.view, l.lag = c.Bucket, c.Now.Micros-now
 	l.view.Apply(meter.Op{Verb: meter.Refund, N: l.held}, c.Now)
-	if c.Bucket.Pause > 0 {
-		l.ended = true
-		l.signal()
+	switch {
+	case !l.profile.Policy.SameLimits(c.Bucket.Policy):
+		// The lease runs out unspent. If it ended now, two policies that
+		// alternate would lose a block at each turn.
+		l.expires = 0
+	case c.Bucket.Pause > 0 || c.Bucket.Available() < 0:
+		l.stop()
 	}
 }
 
@@ -99,7 +120,8 @@ func (l *lease) want(cost, now int64) {
 	}
 	// A block is the demand of half a lease, so that the next is due well before it ends.
 	growth := min(maxGrowth, float64(l.profile.lease)/2/float64(max(1, now-l.since)))
-	l.fetching = min(max(int64(float64(l.asked)*growth), minCallsPerBlock*cost), l.profile.maxBlock)
+	room := min(l.profile.maxBlock, 2*l.profile.maxBlock-l.held-l.promised)
+	l.fetching = min(max(int64(float64(l.asked)*growth), minCallsPerBlock*cost), room)
 	l.asked, l.since = 0, now
 	l.signal()
 }
@@ -115,7 +137,12 @@ func (l *lease) signal() {
 func (l *lease) end(void bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.ended, l.void = true, l.void || void
+	l.void = l.void || void
+	l.stop()
+}
+
+func (l *lease) stop() {
+	l.ended = true
 	l.signal()
 }
 
@@ -131,16 +158,13 @@ func (l *lease) run() {
 		case <-l.wake:
 		}
 		l.mu.Lock()
-		ended, left, wanted := l.ended, l.held, l.fetching
-		if l.void {
-			left = 0
-		}
+		ended, promised, wanted := l.ended, l.promised, l.fetching
 		l.mu.Unlock()
-		if ended {
-			l.giveBack(left)
+		if ended && promised == 0 {
+			l.giveBack()
 			return
 		}
-		if wanted > 0 && l.fetch(wanted) {
+		if !ended && wanted > 0 && l.fetch(wanted) {
 			timer.Reset(term)
 		}
 	}
@@ -149,25 +173,43 @@ func (l *lease) run() {
 // fetch reports whether it got any tokens. After a failure, which may have cost
 // a block, fetching stays set, so that this lease asks for no more.
 func (l *lease) fetch(n int64) bool {
-	claims := []Claim{{Profile: l.profile, Key: l.key, Op: meter.Op{Verb: meter.Lease, N: n}}}
-	if l.remote.doInStore(context.Background(), claims, l.remote.Timeout) != nil {
+	c, err := l.ask(meter.Op{Verb: meter.Lease, N: n})
+	if err != nil {
 		return false
 	}
-	got, now := claims[0].Result.Taken, l.clock.Now().Micros
+	got, now := c.Result.Taken, l.clock.Now().Micros
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.held, l.block, l.fetching = l.held+got, got, 0
 	if got > 0 {
 		l.expires = now + l.profile.lease
 	}
-	l.see(&claims[0], now)
+	l.see(c, now)
 	return got > 0
 }
 
-// giveBack refunds n tokens. If the store fails they stay spent.
-func (l *lease) giveBack(n int64) {
-	if n > 0 {
-		refund := []Claim{{Profile: l.profile, Key: l.key, Op: meter.Op{Verb: meter.Refund, N: n}}}
-		_ = l.remote.doInStore(context.Background(), refund, l.remote.Timeout)
+// giveBack refunds what is left. It stays spent if the store fails, or if the
+// limits have changed: a block of the old ones could fill the new many times over.
+func (l *lease) giveBack() {
+	if l.left() == 0 {
+		return
 	}
+	c, err := l.ask(meter.Op{Verb: meter.Inspect})
+	if n := l.left(); err == nil && n > 0 && l.profile.Policy.SameLimits(c.Bucket.Policy) {
+		_, _ = l.ask(meter.Op{Verb: meter.Refund, N: n})
+	}
+}
+
+func (l *lease) left() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.void {
+		return 0
+	}
+	return l.held
+}
+
+func (l *lease) ask(op meter.Op) (*Claim, error) {
+	claims := []Claim{{Profile: l.profile, Key: l.key, Op: op}}
+	return &claims[0], l.remote.doInStore(context.Background(), claims, l.remote.Timeout)
 }

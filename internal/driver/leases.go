@@ -15,6 +15,8 @@ const (
 	hotCalls  = 8
 	heatSlots = 4096
 	maxLeases = 4096
+	// A lease holds its key whole, and a client may choose the key.
+	maxLeasedKey = 1024
 )
 
 // SetLease gives a new profile leases of some length. Its limits must be greedy.
@@ -24,7 +26,8 @@ func (p *Profile) SetLease(micros int64) { p.lease, p.maxBlock = micros, p.Polic
 // give a block for calls of some cost. Credit is not leased, as a refund could
 // not put it back.
 func (p *Profile) worthLeasing(b *meter.Bucket, held, cost int64) bool {
-	return minCallsPerBlock*cost <= min(p.maxBlock, (b.Available()-held)/meter.LeaseShare) && b.Pause == 0 && !b.HoldsCredit()
+	return minCallsPerBlock*cost <= min(p.maxBlock, (b.Available()-held)/meter.LeaseShare) &&
+		b.Pause == 0 && !b.HoldsCredit() && p.Policy.SameLimits(b.Policy)
 }
 
 // leaseTable finds the hot keys, and holds their leases.
@@ -58,31 +61,46 @@ func anyLeased(claims []Claim) bool {
 
 // do pays from leases what it can, and sends the other claims to the store.
 func (t *leaseTable) do(ctx context.Context, claims []Claim, timeout time.Duration) error {
-	if !refusable(claims[0].Op.Verb) {
-		t.endBefore(&claims[0])
-		return t.remote.doInStore(ctx, claims, timeout)
+	switch verb := claims[0].Op.Verb; {
+	case verb == meter.Reset || verb == meter.Delete:
+		t.end(&claims[0], true)
+		defer t.end(&claims[0], true) // another may have begun meanwhile
+	case verb == meter.Pause:
+		t.end(&claims[0], false)
+	case refusable(verb):
+		return t.take(ctx, claims, timeout)
 	}
+	return t.doUnpaid(ctx, claims, timeout)
+}
+
+func (t *leaseTable) take(ctx context.Context, claims []Claim, timeout time.Duration) (err error) {
 	now, payers, paid := t.clock.Now().Micros, make([]*lease, 0, 4), 0
 	for i := range claims {
-		l := t.find(&claims[i])
-		if l != nil && l.spend(&claims[i], now) {
+		c := &claims[i]
+		l := t.onBucketOf(c)
+		if l != nil && l.serves(c.Profile) && l.promise(c, now) {
 			paid++
 		} else {
 			l = nil
 		}
 		payers = append(payers, l)
 	}
-	switch paid {
-	case len(claims):
-		return nil
-	case 0:
+	if paid == 0 {
 		return t.doUnpaid(ctx, claims, timeout)
-	default:
-		return t.doRest(ctx, claims, payers, timeout)
 	}
+	if paid < len(claims) {
+		err = t.doRest(ctx, claims, payers, timeout)
+	}
+	passed := err == nil && Allowed(claims)
+	for i, l := range payers {
+		if l != nil {
+			l.conclude(&claims[i], passed)
+		}
+	}
+	return err
 }
 
-// doRest finishes a take-all that leases have paid a part of.
+// doRest runs the claims of a take-all that no lease has paid for.
 func (t *leaseTable) doRest(ctx context.Context, claims []Claim, payers []*lease, timeout time.Duration) error {
 	rest := make([]Claim, 0, len(claims)-1)
 	for i, l := range payers {
@@ -91,12 +109,9 @@ func (t *leaseTable) doRest(ctx context.Context, claims []Claim, payers []*lease
 		}
 	}
 	err := t.doUnpaid(ctx, rest, timeout)
-	passed := err == nil && Allowed(rest)
 	for i, l := range payers {
 		if l == nil {
 			claims[i].Outcome, rest = rest[0].Outcome, rest[1:]
-		} else if !passed {
-			l.unspend(&claims[i])
 		}
 	}
 	return err
@@ -109,42 +124,34 @@ func (t *leaseTable) doUnpaid(ctx context.Context, claims []Claim, timeout time.
 	now := t.clock.Now().Micros
 	for i := range claims {
 		c := &claims[i]
-		if c.Profile.lease == 0 || c.Bucket.Policy == nil {
+		if !c.leasable() || c.Bucket.Policy == nil {
 			continue
 		}
-		if l := t.find(c); l != nil {
-			l.missed(c, now)
-		} else if c.Result.Taken > 0 && c.Profile.worthLeasing(&c.Bucket, 0, c.Op.N) {
+		if l := t.onBucketOf(c); l != nil {
+			l.note(c, now)
+		} else if refusable(c.Op.Verb) && c.Result.Taken > 0 && c.Profile.worthLeasing(&c.Bucket, 0, c.Op.N) {
 			t.startIfHot(c, now)
 		}
 	}
 	return nil
 }
 
-// find returns the lease that can pay for c, if there is one.
-func (t *leaseTable) find(c *Claim) *lease {
-	if c.Profile.lease == 0 {
-		return nil
-	}
-	if l := t.onBucketOf(c); l != nil && l.profile.Policy.Header() == c.Profile.Policy.Header() && l.profile.lease == c.Profile.lease {
-		return l
-	}
-	return nil
-}
+func (c *Claim) leasable() bool { return c.Profile.lease > 0 && len(c.Key) <= maxLeasedKey }
 
 func (t *leaseTable) onBucketOf(c *Claim) *lease {
+	if !c.leasable() {
+		return nil
+	}
 	id := idOf(c)
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.leases[id]
 }
 
-// endBefore ends the lease that would hide c's effect from this replica.
-func (t *leaseTable) endBefore(c *Claim) {
-	if verb := c.Op.Verb; verb == meter.Pause || verb == meter.Reset || verb == meter.Delete {
-		if l := t.onBucketOf(c); l != nil {
-			l.end(verb != meter.Pause)
-		}
+// end ends the lease that would hide c's effect from this replica.
+func (t *leaseTable) end(c *Claim, void bool) {
+	if l := t.onBucketOf(c); l != nil {
+		l.end(void)
 	}
 }
 
@@ -183,7 +190,7 @@ func (t *leaseTable) startIfHot(c *Claim, now int64) {
 	}
 	t.leases[id] = l
 	l.profile.firstLease.CompareAndSwap(nil, l)
-	l.missed(c, now)
+	l.note(c, now)
 	t.running.Go(func() {
 		l.run()
 		l.profile.firstLease.CompareAndSwap(l, nil)

@@ -5,7 +5,7 @@ func (b *Bucket) adopt(p *Policy, now Instant) {
 	if p.Version < b.Policy.Version {
 		return
 	}
-	if p.sameLimits(b.Policy) {
+	if p.SameLimits(b.Policy) {
 		b.Policy = p
 		return
 	}

@@ -30,7 +30,8 @@ var le = binary.LittleEndian
 // Header returns the bytes that begin every stored bucket of p.
 func (p *Policy) Header() string { return p.header }
 
-func (p *Policy) sameLimits(other *Policy) bool {
+// SameLimits reports whether a token under p is a token under other.
+func (p *Policy) SameLimits(other *Policy) bool {
 	return p.header[termsBytes:] == other.header[termsBytes:]
 }
 
