@@ -1,0 +1,101 @@
+package linearizable
+
+import (
+	"testing"
+
+	"github.com/anishathalye/porcupine"
+)
+
+// balances is the tokens in each of three buckets, which never refill.
+type balances [3]int64
+
+var capacities = balances{4, 7, 12}
+
+// claim is a cost on the bucket of some index.
+type claim struct {
+	bucket int
+	cost   int64
+}
+
+// request is a refund, a take or, with several claims, a take-all.
+type request struct {
+	refund bool
+	claims []claim
+}
+
+// answer has the remaining tokens of the buckets that were claimed, and 0 for the others.
+type answer struct {
+	allowed   bool
+	taken     int64
+	remaining balances
+}
+
+func (before balances) apply(r request) (balances, answer) {
+	after, a := before, answer{allowed: true}
+	for _, c := range r.claims {
+		if r.refund {
+			after[c.bucket] = min(after[c.bucket]+c.cost, capacities[c.bucket])
+			continue
+		}
+		after[c.bucket] -= c.cost
+		a.taken += c.cost
+		a.allowed = a.allowed && after[c.bucket] >= 0
+	}
+	if !a.allowed {
+		after, a.taken = before, 0
+	}
+	for _, c := range r.claims {
+		a.remaining[c.bucket] = after[c.bucket]
+	}
+	return after, a
+}
+
+var model = porcupine.Model{
+	Init: func() any { return capacities },
+	Step: func(state, input, output any) (bool, any) {
+		after, want := state.(balances).apply(input.(request))
+		return want == output, after
+	},
+}
+
+func TestTheCheckerRejectsWrongHistories(t *testing.T) {
+	take := func(claims ...claim) request { return request{claims: claims} }
+	refund := request{refund: true, claims: []claim{{0, 2}}}
+	during := func(call, end int64, r request, a answer) porcupine.Operation {
+		return porcupine.Operation{Call: call, Return: end, Input: r, Output: a}
+	}
+	takeThree := during(1, 4, take(claim{0, 3}), answer{true, 3, balances{1}})
+
+	for name, c := range map[string]struct {
+		before       []porcupine.Operation
+		right, wrong porcupine.Operation
+	}{
+		"a token spent twice": {
+			[]porcupine.Operation{takeThree},
+			during(2, 3, take(claim{0, 3}), answer{false, 0, balances{1}}),
+			during(2, 3, take(claim{0, 3}), answer{true, 3, balances{1}}),
+		},
+		"a stale read": {
+			[]porcupine.Operation{takeThree},
+			during(2, 6, take(claim{0, 5}), answer{false, 0, balances{4}}),
+			during(5, 6, take(claim{0, 5}), answer{false, 0, balances{4}}),
+		},
+		"a lost refund": {
+			[]porcupine.Operation{takeThree, during(5, 6, refund, answer{true, 0, balances{3}})},
+			during(7, 8, take(claim{0, 2}), answer{true, 2, balances{1}}),
+			during(7, 8, take(claim{0, 2}), answer{false, 0, balances{1}}),
+		},
+		"a refused take-all that a bystander sees": {
+			[]porcupine.Operation{during(1, 4, take(claim{1, 7}, claim{0, 5}), answer{false, 0, balances{4, 7}})},
+			during(2, 3, take(claim{1, 1}), answer{true, 1, balances{0, 6}}),
+			during(2, 3, take(claim{1, 1}), answer{false, 0, balances{0, 0}}),
+		},
+	} {
+		if !porcupine.CheckOperations(model, append(c.before, c.right)) {
+			t.Errorf("%s: the right history was rejected", name)
+		}
+		if porcupine.CheckOperations(model, append(c.before, c.wrong)) {
+			t.Errorf("%s: the wrong history passed", name)
+		}
+	}
+}
