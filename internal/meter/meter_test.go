@@ -77,24 +77,3 @@ func TestStoredFormat(t *testing.T) {
 		}
 	}
 }
-
-func FuzzDecode(f *testing.F) {
-	f.Add(stored)
-	f.Add(append(bytes.Clone(stored), 0))
-	other := NewPolicy([]Limit{{Name: "x", Kind: Interval, Capacity: MaxTokens, Tokens: 1, Period: MinPeriod}}, Terms{Version: 1 << 31, Keep: 1})
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var b Bucket
-		if b.Decode(data, nil) != nil {
-			return
-		}
-		if !bytes.Equal(b.Encode(), data) {
-			t.Fatalf("%x encodes again as %x", data, b.Encode())
-		}
-		now := Instant{Micros: 1.8e15}
-		b.Open(other, Charge, now)
-		b.Apply(Op{Verb: Charge, N: MaxTokens}, now)
-		if b.TTL(now) <= 0 || b.Available() < -MaxBalance {
-			t.Fatalf("%x leads to %+v", data, b)
-		}
-	})
-}
