@@ -24,9 +24,8 @@ func ClientAddr(r *http.Request, trusted []netip.Prefix, header string) netip.Ad
 	}
 	for _, line := range slices.Backward(r.Header[header]) {
 		for line != "" {
-			comma := strings.LastIndexByte(line, ',')
-			entry := strings.TrimSpace(line[comma+1:])
-			if line = line[:max(comma, 0)]; entry == "" {
+			var entry string
+			if line, entry = cutLast(line, ','); entry == "" {
 				continue
 			}
 			if header == "Forwarded" {
@@ -44,12 +43,34 @@ func ClientAddr(r *http.Request, trusted []netip.Prefix, header string) netip.Ad
 	return addr
 }
 
-// forwardedFor returns the "for" parameter of an RFC 7239 element.
-func forwardedFor(element string) string {
-	for pair := range strings.SplitSeq(element, ";") {
-		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); strings.EqualFold(name, "for") {
-			return value
+// forwardedFor returns the "for" parameter of an RFC 7239 element, or "" unless it has just one.
+func forwardedFor(element string) (node string) {
+	for found := false; element != ""; {
+		var pair string
+		element, pair = cutLast(element, ';')
+		if name, value, _ := strings.Cut(pair, "="); strings.EqualFold(name, "for") {
+			if found {
+				return ""
+			}
+			node, found = value, true
 		}
 	}
-	return ""
+	return node
+}
+
+// cutLast cuts at the last separator outside quotes, in which a proxy may repeat
+// the client's Host. It reads from the right, so that a quote that the client
+// left open cannot take in what proxies have added since.
+func cutLast(list string, separator byte) (before, last string) {
+	quoted := false
+	for i := len(list) - 1; i >= 0; i-- {
+		switch {
+		case list[i] == separator && !quoted:
+			return list[:i], strings.TrimSpace(list[i+1:])
+		case list[i] == '"':
+			// A quoted string's first quote follows "=", and any other within it a backslash.
+			quoted = !quoted || i > 0 && list[i-1] == '\\'
+		}
+	}
+	return "", strings.TrimSpace(list)
 }

@@ -9,10 +9,18 @@ import (
 
 // BearerToken returns the token in a request's Authorization header, or "".
 func BearerToken(r *http.Request) string {
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
+	if token, isBearer := CutBearer(r.Header.Get("Authorization")); isBearer {
+		return token
 	}
 	return ""
+}
+
+// CutBearer returns a header's value, without its scheme if that is Bearer.
+func CutBearer(value string) (token string, isBearer bool) {
+	if scheme, rest, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(rest), true
+	}
+	return value, false
 }
 
 // TokenMatches compares in constant time. An empty token matches nothing.
