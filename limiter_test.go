@@ -3,6 +3,7 @@ package sluice_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -112,4 +113,26 @@ func TestAKnownKeyAllocatesNothing(t *testing.T) {
 		must(limiter.Take(ctx, "short", 1))
 		must(limiter.Take(ctx, "a key that is long enough to be hashed by the store", 1))
 	}), 0)
+}
+
+func TestTheBoundsOfALimiter(t *testing.T) {
+	for want, pair := range map[string][2]sluice.Config{
+		"at most 200 bytes":  {{Name: strings.Repeat("n", 200)}, {Name: strings.Repeat("n", 201)}},
+		"1ms to 1m, not 999": {{Lease: time.Millisecond}, {Lease: time.Millisecond - 1}},
+		"1ms to 1m, not 1m0": {{Lease: time.Minute}, {Lease: time.Minute + 1}},
+	} {
+		pair[0].Policy, pair[1].Policy = parse("1/s"), parse("1/s")
+		must(sluice.NewLimiter(pair[0]))
+		_, err := sluice.NewLimiter(pair[1])
+		expectError(t, err, want)
+	}
+
+	limiter := limiterOn(nil, "", "1000000000000000/day")
+	claims := make([]sluice.Claim, 65)
+	for i := range claims {
+		claims[i] = limiter.Claim(strings.Repeat("k", i), 1e15)
+	}
+	_, err := sluice.TakeAll(t.Context(), claims...)
+	expectError(t, err, "1 to 64 claims, not 65")
+	expect(t, "64 claims of the largest cost, which the 65 left unspent", must(sluice.TakeAll(t.Context(), claims[:64]...)).Allowed(), true)
 }

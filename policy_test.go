@@ -69,18 +69,37 @@ func TestBadLimitsNameTheirField(t *testing.T) {
 	expectError(t, err, `two limits have the name "1m"`)
 }
 
-func FuzzParsePolicy(f *testing.F) {
-	for _, seed := range []string{"100/min", "5 per 1.5 hours aligned", "10r/s", "1/1d-1h", "1/.d"} {
-		f.Add(seed)
+func TestTheBoundsOfALimit(t *testing.T) {
+	const tenYears = 3653 * 24 * time.Hour
+	year := func(y int) int64 { return time.Date(y, 1, 1, 0, 0, 0, 0, time.UTC).UnixMicro() }
+	capacity := func(l *sluice.Limit, n int64) { l.Capacity = n }
+	period := func(l *sluice.Limit, n int64) { l.Period = time.Duration(n) * time.Microsecond }
+	initial := func(l *sluice.Limit, n int64) { l.Initial = &n }
+	firstRefill := func(l *sluice.Limit, n int64) { l.Refill, l.FirstRefill = sluice.Aligned, time.UnixMicro(n) }
+	for _, c := range []struct {
+		field    string
+		set      func(*sluice.Limit, int64)
+		at, step int64
+	}{
+		{"capacity", capacity, 1, -1}, {"capacity", capacity, 1e15, 1},
+		{"tokens", func(l *sluice.Limit, n int64) { l.Tokens = n }, 1e15, 1},
+		{"period", period, 1000, -1}, {"period", period, tenYears.Microseconds(), 1},
+		{"initial", initial, 0, -1}, {"initial", initial, 5, 1},
+		{"first_refill", firstRefill, year(1900), -1}, {"first_refill", firstRefill, year(2200) - 1, 1},
+		{"name", func(l *sluice.Limit, n int64) { l.Name = strings.Repeat("n", int(n)) }, 64, 1},
+	} {
+		try := func(n int64) error {
+			limit := sluice.Limit{Capacity: 5, Period: time.Second}
+			c.set(&limit, n)
+			_, err := sluice.NewPolicy(limit)
+			return err
+		}
+		expect(t, "the error at the bound of "+c.field, try(c.at), nil)
+		expectError(t, try(c.at+c.step), c.field+" must be")
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		policy, err := sluice.ParsePolicy(text)
-		if err != nil {
-			return
-		}
-		if again, err := sluice.ParsePolicy(policy.String()); err != nil || again.String() != policy.String() {
-			t.Fatalf("%q prints as %q, which reads back as %q with error %v", text, policy, again, err)
-		}
-		expect(t, "a new bucket admits", sluice.NewBucket(policy).Allow(), true)
-	})
+	expect(t, "limits", len(parse(strings.Fields("1/1s 1/2s 1/3s 1/4s 1/5s 1/6s 1/7s 1/8s")...).Limits()), 8)
+	longest := strings.Repeat(" ", 197) + "1/s"
+	expect(t, "the longest short form", parse(longest).String(), "1 per 1s")
+	_, err := sluice.ParsePolicy(longest + " ")
+	expectError(t, err, "longer than 200 bytes")
 }

@@ -78,7 +78,7 @@ func Route() Key {
 
 // Param is a wildcard of the request's pattern, in lower case.
 func Param(name string) Key {
-	k := KeyFunc("param", func(r *http.Request) string { return strings.ToLower(r.PathValue(name)) })
+	k := KeyFunc("param", func(r *http.Request) string { return engine.FoldParam(r.PathValue(name)) })
 	k.wanted = "the path parameter " + name
 	return k
 }

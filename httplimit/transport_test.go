@@ -183,6 +183,7 @@ func TestRetries(t *testing.T) {
 		"a date, by its clock":       {refusing(1, 429, date), false, "200 body", 2, 10 * time.Second, 12 * time.Second},
 		"no usable Retry-After":      {refusing(2, 429, after("soon")), false, "200 body", 3, 750 * time.Millisecond, 1125 * time.Millisecond},
 		"a bounded count":            {refusing(99, 429, after("1")), false, "429 body", 9, 8 * time.Second, 12 * time.Second},
+		"as long as MaxWait":         {refusing(1, 429, after("30")), false, "200 body", 2, 30 * time.Second, 32 * time.Second},
 		"longer than MaxWait":        {refusing(1, 429, after("31")), false, "429 body", 1, 0, 0},
 		"a body that cannot be read": {refusing(1, 429, after("1")), true, "429 body", 1, 0, 0},
 	} {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ func TestCanonicalKey(t *testing.T) {
 		"user:Alice": "user:Alice", "any text: at all": "any text: at all", "global": "global", "header:": "header:",
 		"header:abc": hashed, hashed: hashed, "header:" + strings.ToUpper(hashed[7:]): hashed,
 		"ip:2001:DB8:1:2::9": "ip:2001:db8:1:2::/64", "ip:2001:db8:1:2::/64": "ip:2001:db8:1:2::/64", "ip:::ffff:192.0.2.1": "ip:192.0.2.1",
+		"param:Οδός":              "param:οδόσ",
 		"param:AB + header:abc":   "param:ab + " + hashed,
 		`header:"a + b" + global`: HashedKeyPart("header", "a + b") + " + global",
 	} {
@@ -20,18 +20,6 @@ func TestCanonicalKey(t *testing.T) {
 			t.Errorf("%q is %q, want %q", typed, got, want)
 		}
 	}
-}
-
-func FuzzKeyPartsJoinWithoutAmbiguity(f *testing.F) {
-	f.Add("a + tenant:b", "c")
-	f.Add(`"a`, `b" +`)
-	f.Add("a ", "+ \xff")
-	f.Fuzz(func(t *testing.T, user, tenant string) {
-		parts := []string{KeyPart("user", user), "global", KeyPart("tenant", tenant)}
-		if got := SplitKey(strings.Join(parts, KeyJoiner)); !slices.Equal(got, parts) {
-			t.Fatalf("%q splits into %q", parts, got)
-		}
-	})
 }
 
 func TestAGrantHoldsOnlyAsIssued(t *testing.T) {

@@ -24,8 +24,8 @@ const (
 	grantIDBytes   = 16
 	grantBodyBytes = grantIDBytes + 8 + 8
 
-	// MinGrantSecretBytes is the size of the MAC's hash.
-	MinGrantSecretBytes = sha256.Size
+	// minGrantSecretBytes is the size of the MAC's hash.
+	minGrantSecretBytes = sha256.Size
 	maxGrantTTL         = 366 * 24 * time.Hour
 	// A grant's bucket outlives it by this much, in case a replica's clock is behind the store's.
 	grantClockMargin = time.Hour
@@ -46,8 +46,8 @@ type Grant struct {
 
 // NewSigner returns a signer with a copy of secret.
 func NewSigner(secret []byte) (*Signer, error) {
-	if len(secret) < MinGrantSecretBytes {
-		return nil, fmt.Errorf("a grant secret needs %d bytes or more, not %d", MinGrantSecretBytes, len(secret))
+	if len(secret) < minGrantSecretBytes {
+		return nil, fmt.Errorf("a grant secret needs %d bytes or more, not %d", minGrantSecretBytes, len(secret))
 	}
 	return &Signer{bytes.Clone(secret)}, nil
 }

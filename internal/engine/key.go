@@ -33,6 +33,10 @@ func HashedKeyPart(source, value string) string {
 	return source + ":" + hashPrefix + hex.EncodeToString(sum[:])
 }
 
+// FoldParam puts a path's wildcard in lower case by way of upper case, as
+// matching does, so that ς and σ are one letter.
+func FoldParam(value string) string { return strings.ToLower(strings.ToUpper(value)) }
+
 // AddressKey spells a client's address or, for IPv6, its network.
 func AddressKey(addr netip.Addr, ipv6Prefix int) string {
 	text := append(make([]byte, 0, 48), "ip:"...)
@@ -92,7 +96,7 @@ func canonicalPart(part string, ipv6Prefix int) string {
 		}
 		return HashedKeyPart(source, value)
 	case source == "param":
-		return KeyPart(source, strings.ToLower(value))
+		return KeyPart(source, FoldParam(value))
 	case source == "ip":
 		if addr, err := netip.ParseAddr(value); err == nil {
 			return AddressKey(addr.Unmap().WithZone(""), ipv6Prefix)

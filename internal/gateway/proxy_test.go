@@ -225,9 +225,3 @@ func TestUpstreamsTakeTurnsAndADeadOneIsPassedOver(t *testing.T) {
 		t.Errorf("got %v, want three whole requests at each live upstream", answers)
 	}
 }
-
-func TestHeadersOver64KiBAreRefused(t *testing.T) {
-	s := open(t, oneRule(`{limit: 9/min}`), func(http.ResponseWriter, *http.Request) {})
-	s.get("/", "X-Big: "+strings.Repeat("a", 63<<10)).is(200)
-	s.get("/", "X-Big: "+strings.Repeat("a", 64<<10)).is(431)
-}

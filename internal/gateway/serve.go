@@ -35,11 +35,6 @@ func (g *Gateway) PublicDoor(listener net.Listener) Door {
 	return Door{Listener: listener, Handler: g, TLS: g.current.Load().Config.Certificate != nil}
 }
 
-// Serve is ServeDoors with only the public door.
-func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
-	return g.ServeDoors(ctx, g.PublicDoor(listener))
-}
-
 // ServeDoors answers until ctx ends or a listener fails. When ctx ends it keeps serving
 // for the shutdown delay, drains for at most the drain timeout, and closes the gateway.
 func (g *Gateway) ServeDoors(ctx context.Context, doors ...Door) error {

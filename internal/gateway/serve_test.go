@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -9,14 +10,17 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/sluice/sluice/internal/gateway"
 	"github.com/sluice/sluice/internal/testserver"
 )
 
-// listen runs a gateway's own server. Calling stop is as SIGTERM, and ended closes when Serve returns.
+// listen runs a gateway's own server. Calling stop is as SIGTERM, and ended closes when it has stopped.
 func listen(t *testing.T, file string) (s *site, stop func(), ended chan struct{}) {
 	t.Helper()
 	s, ended = &site{T: t}, make(chan struct{})
@@ -25,7 +29,7 @@ func listen(t *testing.T, file string) (s *site, stop func(), ended chan struct{
 	ctx, stop := context.WithCancel(t.Context())
 	go func() {
 		defer close(ended)
-		if err := g.Serve(ctx, listener); err != nil {
+		if err := g.ServeDoors(ctx, g.PublicDoor(listener)); err != nil {
 			t.Error(err)
 		}
 	}()
@@ -130,4 +134,62 @@ routes: [{match: /rows, upstream: %q, rules: rows}, {match: /forwarded, upstream
 		}
 		conn.Close()
 	}
+}
+
+func TestHeadersOver64KiBAreRefused(t *testing.T) {
+	s, _, _ := listen(t, "routes: {match: /a, upstream: 'http://127.0.0.1:9'}")
+	// The target, the host and each other header's line count. Headers that pass meet no route.
+	const others = len("/" + "h" + "X: \r\n")
+	for size, want := range map[int]int{64 << 10: 404, 64<<10 + 1: 431, 70 << 10: 431} {
+		conn := must(net.Dial("tcp", s.url[len("http://"):]))
+		fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: h\r\nX: %s\r\n\r\n", strings.Repeat("x", size-others))
+		if got := must(http.ReadResponse(bufio.NewReader(conn), nil)).StatusCode; got != want {
+			t.Errorf("%d bytes get %d, want %d", size, got, want)
+		}
+		conn.Close()
+	}
+}
+
+// pipes is a listener whose connections can run on a fake clock.
+type pipes struct {
+	conns   chan net.Conn
+	closing sync.Once
+}
+
+func (p *pipes) Accept() (net.Conn, error) {
+	if conn, open := <-p.conns; open {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (p *pipes) Close() error {
+	p.closing.Do(func() { close(p.conns) })
+	return nil
+}
+
+func (p *pipes) Addr() net.Addr { return &net.UnixAddr{} }
+
+func TestAClientHasTenSecondsForItsHeaders(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := must(gateway.New(load(t, "routes: {match: /a, upstream: 'http://127.0.0.1:9'}"), gateway.Options{Logger: slog.New(slog.DiscardHandler)}))
+		listener, ended := &pipes{conns: make(chan net.Conn)}, make(chan error)
+		ctx, stop := context.WithCancel(t.Context())
+		go func() { ended <- g.ServeDoors(ctx, g.PublicDoor(listener)) }()
+		for delay, answered := range map[time.Duration]bool{10*time.Second - time.Millisecond: true, 10*time.Second + time.Millisecond: false} {
+			client, server := net.Pipe()
+			listener.conns <- server
+			fmt.Fprint(client, "GET / HTTP/1.1\r\nHost: h\r\nConnection: close\r\n")
+			time.Sleep(delay)
+			fmt.Fprint(client, "\r\n")
+			if got := string(must(io.ReadAll(client))); strings.HasPrefix(got, "HTTP/1.1 404") != answered {
+				t.Errorf("after %s the answer is %q", delay, got)
+			}
+			client.Close()
+		}
+		stop()
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
+	})
 }

@@ -8,9 +8,9 @@ import (
 	"crypto/sha256"
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"github.com/sluice/sluice/httplimit"
+	"github.com/sluice/sluice/internal/web"
 )
 
 // Failure is the reason that a credential gave no identity. It is one of a fixed set.
@@ -102,7 +102,7 @@ func (id *Identifier) Identify(r *http.Request) (who httplimit.Identity) {
 	var failure Failure
 	for _, line := range firstAndLast(r.Header["Authorization"]) {
 		// Where API keys come as bearer tokens, one credential is one or the other.
-		if text, isBearer := bearerToken(line); isBearer && id.tokens != nil && (text != key || !issued) {
+		if text, isBearer := web.CutBearer(line); isBearer && id.tokens != nil && (text != key || !issued) {
 			token = text
 			if who, failure = id.tokens.verify(r.Context(), token); failure == "" {
 				break
@@ -135,14 +135,6 @@ func firstAndLast(values []string) []string {
 	return values
 }
 
-// bearerToken returns a header's value, without its scheme if that is Bearer.
-func bearerToken(value string) (token string, isBearer bool) {
-	if scheme, rest, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(rest), true
-	}
-	return value, false
-}
-
 // find returns the request's API key, and its client if it was issued. k may be nil.
 func (k *APIKeys) find(r *http.Request) (key string, client Client, issued bool) {
 	if k == nil {
@@ -150,7 +142,7 @@ func (k *APIKeys) find(r *http.Request) (key string, client Client, issued bool)
 	}
 	for _, line := range firstAndLast(r.Header.Values(k.Header)) {
 		// Looking up a hash tells a timing attacker nothing about a key.
-		if key, _ = bearerToken(line); key != "" {
+		if key, _ = web.CutBearer(line); key != "" {
 			if client, issued = k.Clients[sha256.Sum256([]byte(key))]; issued {
 				break
 			}

@@ -160,6 +160,48 @@ func TestOnlyATokenThatHoldsIsAnIdentity(t *testing.T) {
 	bySecret.expect(t, "RS256 where a secret is configured", rsaSigner.token(nil), BadSignature)
 }
 
+func TestATokenHasAtMost16KiB(t *testing.T) {
+	secret := []byte("secret")
+	c, bySize := newChecker(t, JWT{Secret: secret}, nil), map[int]string{}
+	// Base64 has no text of every fourth length, so the header grows too.
+	for pad := range 300 {
+		token := jwt.NewWithClaims(jwt.SigningMethodHS256, claims(jwt.MapClaims{"pad": strings.Repeat("x", 12_050+pad/3)}))
+		token.Header["kid"] = strings.Repeat("k", pad%3)
+		text := must(token.SignedString(secret))
+		bySize[len(text)] = text
+	}
+	c.expect(t, "16 KiB", bySize[16<<10], "alice")
+	if bySize[16<<10+1] == "" {
+		t.Fatal("no token is a byte longer")
+	}
+	c.expect(t, "a byte more", bySize[16<<10+1], Malformed)
+}
+
+func TestATokenWithoutAKeyIDMeetsFourKeys(t *testing.T) {
+	signers := make([]signer, 5)
+	for i := range signers {
+		signers[i] = signer{fmt.Sprint(i), jwt.SigningMethodES256, must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
+	}
+	c := newChecker(t, JWT{Keys: must(ParseKeySet(jwks(signers...)))}, nil)
+	c.expect(t, "the fifth key, by its id", signers[4].token(nil), "alice")
+	signers[3].id, signers[4].id = "", ""
+	c.expect(t, "the fourth key", signers[3].token(nil), "alice")
+	c.expect(t, "the fifth key", signers[4].token(nil), BadSignature)
+}
+
+func TestAFetchedJWKSHasAtMost1MiB(t *testing.T) {
+	for size, want := range map[int]string{1 << 20: "<nil>", 1<<20 + 1: "at most 1 MiB"} {
+		p := &provider{}
+		p.document.Store(new(fmt.Appendf(jwks(ecSigner), "%s", strings.Repeat(" ", size-len(jwks(ecSigner))))))
+		server := httptest.NewServer(p)
+		remote := &remoteKeys{url: server.URL, client: server.Client()}
+		if err := remote.fetch(t.Context()); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%d bytes give %v, want %s", size, err, want)
+		}
+		server.Close()
+	}
+}
+
 func TestARememberedTokenStillExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, token := newChecker(t, JWT{Keys: must(ParseKeySet(jwks(ecSigner)))}, nil), ecSigner.token(nil)

@@ -2,9 +2,13 @@ package identity
 
 import (
 	"bytes"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/rsa"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
@@ -35,14 +39,23 @@ func ParseKeySet(document []byte) (*KeySet, error) {
 	for _, raw := range set.Keys {
 		// Validation is of a key's certificates and labels, which nothing here relies on.
 		key, err := jwkset.NewJWKFromRawJSON(raw, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
-		if err == nil && key.Key() != nil && key.Marshal().KTY != jwkset.KtyOct && key.Marshal().USE != jwkset.UseEnc {
+		if err == nil && verifiesTokens(key) {
 			parsed.keys = append(parsed.keys, key)
 		}
 	}
 	if len(parsed.keys) == 0 {
-		return nil, errors.New("the JWKS has no public RSA, EC or Ed25519 signing key")
+		return nil, errors.New("the JWKS has no public RSA, EC or Ed25519 signing key (letter case counts in kty, crv and alg)")
 	}
 	return parsed, nil
+}
+
+func verifiesTokens(key jwkset.JWK) bool {
+	switch labels := key.Marshal(); key.Key().(type) {
+	case *rsa.PublicKey, *ecdsa.PublicKey, ed25519.PublicKey:
+		return labels.USE != jwkset.UseEnc && (labels.ALG == "" || slices.Contains(publicMethods, string(labels.ALG)))
+	default:
+		return false
+	}
 }
 
 // candidates returns the keys that may have signed a token. s may be nil.

@@ -87,9 +87,10 @@ func (p Pattern) Covers(other Pattern) bool {
 	if !p.matchesMethod(other.method) || !p.matchesHost(other.host) || other.subtree && !p.subtree {
 		return false
 	}
-	literals := make([]string, len(other.segments))
-	for i, s := range other.segments {
-		literals[i] = s.literal
+	// Every pair of a file's patterns is compared, so the usual ones stay off the heap.
+	literals := make([]string, 0, 8)
+	for _, s := range other.segments {
+		literals = append(literals, s.literal)
 	}
 	return p.matchesPath(literals)
 }

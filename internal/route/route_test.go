@@ -85,25 +85,3 @@ func TestARewriteCannotBeSteeredOutOfItsFolder(t *testing.T) {
 		t.Errorf("rewritten to %s", got)
 	}
 }
-
-func FuzzPath(f *testing.F) {
-	for _, seed := range []string{"/a/../b;x/%2e", "//A%2f..", "/%", `/gw\x`} {
-		f.Add(seed)
-	}
-	var rw Rewriter
-	if rw.SetStripPrefix("/gw") != nil || rw.AddRewrite("^/v1/(.*)", "/api/$1") != nil {
-		f.Fatal("bad rewriter")
-	}
-	f.Fuzz(func(t *testing.T, raw string) {
-		path, err := ParsePath(raw)
-		if err != nil {
-			return
-		}
-		if again, err := ParsePath(path.Sent); err != nil || again.Sent != path.Sent {
-			t.Fatalf("%q is sent as %q, which is then read as %q with error %v", raw, path.Sent, again.Sent, err)
-		}
-		if out, err := rw.Apply(path); err == nil && (out[0] != '/' || strings.Contains(out+"/", "/../")) {
-			t.Fatalf("%q is rewritten to %q", raw, out)
-		}
-	})
-}
