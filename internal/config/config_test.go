@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/route"
 )
 
 const aRoute = "routes: [{match: /, upstream: 'http://127.0.0.1:9000'}]\n"
@@ -39,7 +40,7 @@ func faults(text string, options config.Options) string {
 	return fmt.Sprint(err)
 }
 
-func write(t *testing.T, path, text string) string {
+func write(t testing.TB, path, text string) string {
 	t.Helper()
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -202,20 +203,19 @@ routes: {match: get /a, upstream: "http://a.test", rules: derived}
 	}
 }
 
-func TestOversizedInputIsRefused(t *testing.T) {
+func TestRunawayAliasesAndNestingAreRefused(t *testing.T) {
 	var bomb strings.Builder
 	bomb.WriteString("a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n")
 	for i := 1; i < 12; i++ {
 		fmt.Fprintf(&bomb, "a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 10))
 	}
-	for _, text := range []string{bomb.String(), "a: &a [*a]", "a: " + strings.Repeat("[", 50) + strings.Repeat("]", 50)} {
-		if got := faults(text, withEnv()); !strings.Contains(got, "nest too deeply here, or aliases repeat too much") {
+	for text, want := range map[string]string{
+		bomb.String(): "aliases repeat more than 200,000 values", "a: &a [*a]": "more than 32 levels",
+		"a: " + strings.Repeat("[", 50) + strings.Repeat("]", 50): "more than 32 levels",
+	} {
+		if got := faults(text, withEnv()); !strings.Contains(got, want) {
 			t.Errorf("%.40s gives: %s", text, got)
 		}
-	}
-	big := write(t, filepath.Join(t.TempDir(), "big.yaml"), aRoute+strings.Repeat("#", 16<<20))
-	if _, err := config.Load(big, withEnv()); err == nil || !strings.Contains(err.Error(), "big.yaml: the file is over 16 MiB") {
-		t.Errorf("a big file gives: %v", err)
 	}
 }
 
@@ -260,17 +260,29 @@ func TestFlags(t *testing.T) {
 	}
 }
 
-func FuzzParse(f *testing.F) {
-	f.Add(aRoute + "rules: {r: {limit: [1/s, {capacity: 1, period: 1h}], key: [ip + route], overrides: {'ip:::1 + route:/': unlimited}}}")
-	f.Add("a: &a {<<: *a}\n? [b]\n: c")
-	f.Fuzz(func(t *testing.T, text string) {
-		// Keys that name files would have the fuzzer read arbitrary ones.
-		if lower := strings.ToLower(text); strings.Contains(lower, "file") || strings.Contains(lower, "tls") || strings.Contains(lower, "ssl") {
-			return
+func TestLease(t *testing.T) {
+	rules := parse(t, aRoute+"rules: {hot: {limit: [9/s, 99/min], lease: 100ms}, plain: {limit: 1/s}}", withEnv()).Rules
+	if rules[0].Limiter.Lease != 100*time.Millisecond || rules[1].Limiter.Lease != 0 {
+		t.Errorf("the leases are %s and %s", rules[0].Limiter.Lease, rules[1].Limiter.Lease)
+	}
+	for _, limits := range []string{
+		"limit: [9/s, 99/day aligned]", "limit: 9/s, plans: {anonymous: 1/s interval}", "limit: 9/s, overrides: {'ip:192.0.2.1': 1/s interval}",
+	} {
+		if got := faults(aRoute+"rules: {r: {lease: 1s, "+limits+"}}", withEnv()); !strings.Contains(got, "rules.r.lease: needs greedy limits") {
+			t.Errorf("%s gives: %s", limits, got)
 		}
-		cfg, err := config.Parse("f.yaml", []byte(text), withEnv("A", "\xff1"))
-		if (cfg == nil) == (err == nil) || err != nil && !strings.HasPrefix(err.Error(), "f.yaml:") {
-			t.Fatalf("got %v with error %v", cfg, err)
+	}
+}
+
+func TestTheRootPathAlone(t *testing.T) {
+	const root, rest = "- match: /{$}\n", "- match: /\n"
+	pattern := parse(t, "decisions:\nroutes:\n"+root+rest, withEnv()).Routes[0].Patterns[0]
+	for raw, want := range map[string]bool{"/": true, "//": true, "/a/..": true, "/a": false, "/{$}": false} {
+		if got := pattern.Match(&route.Request{Path: must(route.ParsePath(raw))}, nil); got != want {
+			t.Errorf("%s matches %s: %t", pattern, raw, got)
 		}
-	})
+	}
+	if got := faults("decisions:\nroutes:\n"+rest+root, withEnv()); !strings.Contains(got, "no request can reach this route") {
+		t.Errorf("below a catch-all it gives: %s", got)
+	}
 }

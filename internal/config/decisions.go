@@ -2,8 +2,7 @@ package config
 
 import "cmp"
 
-// DefaultDecisionsListen is the decision service's default address.
-const DefaultDecisionsListen = "127.0.0.1:8081"
+const defaultDecisionsListen = "127.0.0.1:8081"
 
 // Decisions is the listener of the JSON API and of forward-auth.
 type Decisions struct {
@@ -15,7 +14,7 @@ type Decisions struct {
 
 func (d *decoder) decodeDecisions(n node) {
 	decisions := &d.config.Decisions
-	decisions.Listen = DefaultDecisionsListen
+	decisions.Listen = defaultDecisionsListen
 	// A value that is unknown or bad gets the benefit of the doubt: it is no second fault.
 	mayBeInsecure := false
 	found := n.decode(fields{

@@ -65,7 +65,11 @@ func (d *decoder) document(file string, data []byte) (node, bool) {
 	}
 	budget := maxAliasWeight
 	if culprit := overweight(root, 0, false, &budget); culprit != nil {
-		d.fail(Position{file, culprit.Line}, "values nest too deeply here, or aliases repeat too much")
+		cause := "values nest more than 32 levels deep here"
+		if budget < 0 {
+			cause = "by here, aliases repeat more than 200,000 values"
+		}
+		d.fail(Position{file, culprit.Line}, cause)
 		return node{}, false
 	}
 	return node{decoder: d, yaml: root, at: Position{file, root.Line}}, true

@@ -56,13 +56,19 @@ type Use struct {
 }
 
 func (d *decoder) decodeRoutes(n node, defaults []Use) {
-	patterns := 0
-	for _, item := range n.someItems() {
+	items, patterns := n.someItems(), 0
+	// Comparing routes takes time by the square of their number, so all are counted first.
+	var routes []*Route
+	for _, item := range items {
 		r := d.decodeRoute(item)
 		if patterns += max(1, len(r.Patterns)); patterns > maxPatterns {
 			item.failf("there can be at most 10,000 patterns in all")
 			return
 		}
+		routes = append(routes, r)
+	}
+	for i, r := range routes {
+		item := items[i]
 		for _, use := range defaults {
 			if !slices.ContainsFunc(r.Uses, use.sameRule) {
 				r.Uses = append(r.Uses, use)

@@ -2,6 +2,8 @@ package config
 
 import (
 	"crypto/x509"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/meter"
@@ -39,8 +41,8 @@ func (d *decoder) decodeStore(n node) {
 		urlNode.check(err)
 		return
 	}
-	for owner, names := range keysOfStore {
-		for _, name := range names {
+	for _, owner := range slices.Sorted(maps.Keys(keysOfStore)) {
+		for _, name := range keysOfStore[owner] {
 			if misplaced, set := found[name]; set && owner != kind {
 				misplaced.failf("applies only to %s, and the store is %s", owner, kind)
 			}
