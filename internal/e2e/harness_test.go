@@ -5,11 +5,9 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,17 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/testserver"
 )
 
-var binary string
-
-func TestMain(m *testing.M) {
-	dir := must(os.MkdirTemp("", "sluice-e2e"))
-	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "sluice")
-	if output, err := exec.Command("go", "build", "-o", binary, "../../cmd/sluice").CombinedOutput(); err != nil {
-		log.Panicf("%v: %s", err, output)
-	}
-	m.Run()
-}
+func TestMain(m *testing.M) { testserver.RunWithSluice(m) }
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -39,7 +27,7 @@ func must[T any](value T, err error) T {
 // run runs a command that ends by itself.
 func run(args ...string) (stdout, stderr string, ok bool) {
 	var out, errOut bytes.Buffer
-	cmd := exec.Command(binary, args...)
+	cmd := testserver.Sluice(args...)
 	cmd.Stdout, cmd.Stderr = &out, &errOut
 	err := cmd.Run()
 	return out.String(), errOut.String(), err == nil
@@ -55,7 +43,7 @@ type sluice struct {
 func start(t *testing.T, args ...string) *sluice {
 	t.Helper()
 	addr := testserver.FreeAddr(t)
-	s := &sluice{testserver.Start(t, exec.Command(binary, append(args, "--listen", addr)...)), t, "http://" + addr}
+	s := &sluice{testserver.Start(t, testserver.Sluice(append(args, "--listen", addr)...)), t, "http://" + addr}
 	s.AwaitListening(t, addr)
 	return s
 }

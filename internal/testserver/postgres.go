@@ -70,7 +70,15 @@ func (s *PostgresServer) Freeze() { s.signalAll(syscall.SIGSTOP) }
 // Thaw undoes Freeze.
 func (s *PostgresServer) Thaw() { s.signalAll(syscall.SIGCONT) }
 
-// Restart shuts the server down, which ends every connection, and starts it
+// Kill ends the server and its children at once, as a crash does.
+func (s *PostgresServer) Kill() {
+	s.Freeze()
+	// Once the server is dead, they are no longer its children.
+	s.signalChildren(syscall.SIGKILL)
+	s.process.Kill()
+}
+
+// Restart shuts the server down if it runs, which ends every connection, and starts it
 // again on the same data, until tb ends.
 func (s *PostgresServer) Restart(tb testing.TB) {
 	tb.Helper()
@@ -85,13 +93,20 @@ func (s *PostgresServer) start(tb testing.TB) {
 	for _, setting := range append([]string{"fsync=off", "unix_socket_directories="}, s.settings...) {
 		args = append(args, "-c", setting)
 	}
-	s.process = Start(tb, s.home.command(s.program, args...))
-	// A kill would leave the children and the shared memory behind.
-	tb.Cleanup(func() { s.stop(tb, syscall.SIGQUIT) })
+	launch := func() {
+		s.process = Start(tb, s.home.command(s.program, args...))
+		// A kill would leave the children and the shared memory behind.
+		tb.Cleanup(func() { s.stop(tb, syscall.SIGQUIT) })
+	}
+	launch()
 	// The port opens before the server takes logins.
 	Eventually(tb, "PostgreSQL is ready", func() bool {
 		if s.process.Exited() {
-			tb.Fatal("PostgreSQL exited before it was ready")
+			if !strings.Contains(s.process.Output(), "still in use") {
+				tb.Fatal("PostgreSQL exited before it was ready")
+			}
+			// The children of a killed server have yet to let go of its shared memory.
+			launch()
 		}
 		return strings.Contains(s.process.Output(), "ready to accept connections")
 	})
@@ -108,10 +123,15 @@ func (s *PostgresServer) stop(tb testing.TB, signal syscall.Signal) {
 // session of its own and so misses a signal to the group.
 func (s *PostgresServer) signalAll(signal syscall.Signal) {
 	s.tb.Helper()
+	s.process.Signal(signal)
+	s.signalChildren(signal)
+}
+
+func (s *PostgresServer) signalChildren(signal syscall.Signal) {
+	s.tb.Helper()
 	if s.process.Exited() {
 		return
 	}
-	s.process.Signal(signal)
 	children, err := childrenOf(s.process.cmd.Process.Pid)
 	if err != nil {
 		s.tb.Error(err)

@@ -3,7 +3,6 @@
 package testserver
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,15 +48,4 @@ func searchPath() []string {
 		dirs = append(dirs, matches...)
 	}
 	return dirs
-}
-
-// FreeAddr returns a loopback address that nothing listens on just now.
-func FreeAddr(tb testing.TB) string {
-	tb.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		tb.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }

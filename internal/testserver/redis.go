@@ -12,12 +12,14 @@ import (
 // Another process can take a free port before the server binds it.
 const redisStartTries = 5
 
-// RedisServer is one redis-server or valkey-server. It saves nothing.
+// RedisServer is one redis-server or valkey-server. By default it saves nothing.
 type RedisServer struct {
 	*Process
 	Addr string
 	// URL has the scheme and Addr, and no credentials.
 	URL string
+	// Link is nil unless a Linked function started the server.
+	Link *Link
 
 	program, dir string
 	args         []string
@@ -43,7 +45,7 @@ func RedisTLS(tb testing.TB, cert *Certificate, extraArgs ...string) *RedisServe
 }
 
 // Restart kills the server if it runs, and starts it again at the same address
-// with no keys and no scripts. It replaces the Process.
+// with no scripts, and only the keys that it saved. It replaces the Process.
 func (s *RedisServer) Restart(tb testing.TB) {
 	tb.Helper()
 	s.Kill()
