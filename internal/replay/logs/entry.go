@@ -17,7 +17,7 @@ import (
 const ForwardedFor = "X-Forwarded-For"
 
 var (
-	errFormat  = errors.New("it is cut off, or is not Common, Combined or JSON")
+	errFormat  = errors.New("it is cut off, or is not Common, Combined or a JSON object")
 	errReturn  = errors.New("it has a carriage return inside; lines must end in LF or CRLF")
 	errTime    = errors.New("it has no valid time")
 	errClient  = errors.New("its client is not an IP address")

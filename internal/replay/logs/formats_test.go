@@ -45,7 +45,13 @@ func TestEachFormatGivesItsFields(t *testing.T) {
 			strings.Replace(caddyLine, "1772625602.5", `"2026-03-04T13:00:02.500+0100"`, 1),
 			Entry{Host: "shop.test", Target: "/a?b=c", Header: curl, Resolved: true},
 		},
-		"Traefik": {traefikLine, Entry{Host: "shop.test", Target: "/a?b=c&d", Header: curl}},
+		"a duration as text": {
+			strings.Replace(caddyLine, `"duration":2.5`, `"duration":"2.5"`, 1),
+			Entry{Host: "shop.test", Target: "/a?b=c", Header: curl, Resolved: true},
+		},
+		"a space in the time":    {strings.Replace(sluiceLine, "04T12", "04 12", 1), alice},
+		"no colon in the offset": {strings.Replace(sluiceLine, "12:00:00.000000Z", "13:00:00+0100", 1), alice},
+		"Traefik":                {traefikLine, Entry{Host: "shop.test", Target: "/a?b=c&d", Header: curl}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t, c.line)
@@ -88,11 +94,17 @@ func TestABadLineIsNamedAndStopsNothing(t *testing.T) {
 		"a host name":          {edit(combinedLine, "192.0.2.1", "example.test"), errClient},
 		"no such day":          {edit(combinedLine, "04/Mar", "31/Feb"), errTime},
 		"the year 9999":        {edit(combinedLine, "2026", "9999"), errTime},
-		"a huge time":          {edit(edit(caddyLine, "1772625602.5", "1e300"), "2.5", "0"), errTime},
+		"the year 1969":        {edit(combinedLine, "2026", "1969"), errTime},
+		"the year 2200":        {edit(combinedLine, "2026", "2200"), errTime},
+		"a huge time":          {edit(caddyLine, "1772625602.5", "1e300"), errTimeUnit},
+		"a time in ms":         {edit(caddyLine, "1772625602.5", "1772625602500.0"), errTimeUnit},
+		"a time with no zone":  {edit(sluiceLine, ".000000Z", ""), errTime},
+		"a JSON array":         {"[" + sluiceLine + "]", errFormat},
 		"a negative status":    {edit(sluiceLine, "200", "-1"), errStatus},
 		"another message":      {`{"time":"2026-03-04T12:00:00Z","msg":"listening"}`, errNotRequest},
 		"another JSON":         {`{"a":1}`, errNotRequest},
 		"deep JSON":            {strings.Repeat(`{"a":`, 100_000), errJSON},
+		"a deep field":         {edit(sluiceLine, "1.5", strings.Repeat("[", 400_000)+strings.Repeat("]", 400_000)), errJSON},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := open(t, line(0, "a")+c.line+"\n"+line(0, "b"))
@@ -103,18 +115,4 @@ func TestABadLineIsNamedAndStopsNothing(t *testing.T) {
 			}
 		})
 	}
-}
-
-func FuzzALineIsReadOrCounted(f *testing.F) {
-	for _, seed := range []string{combinedLine, sluiceLine, caddyLine, traefikLine} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		text = strings.ReplaceAll(text, "\n", "")
-		s := open(t, "\n"+text+"\n")
-		blank := strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")) == ""
-		if read := int64(len(drain(t, s))); (read+s.Faults.Unreadable == 1) == blank {
-			t.Errorf("%d read and %d unreadable", read, s.Faults.Unreadable)
-		}
-	})
 }

@@ -2,6 +2,7 @@ package logs
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"math"
 	"strings"
@@ -10,23 +11,25 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// caddyISO8601 is Caddy's time_format of that name.
-const caddyISO8601 = "2006-01-02T15:04:05Z0700"
+// isoLayouts all have an offset. The second is Caddy's time_format iso8601.
+var isoLayouts = [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z07:00"}
 
 var (
 	errJSON       = errors.New("it is cut off, or is not valid JSON")
+	errTimeUnit   = errors.New("its ts is too large to be in seconds")
 	errNotRequest = errors.New("it is JSON, but not a request as Sluice, Caddy or Traefik logs one")
 )
 
 func (p *parser) parseJSON(line string, e *Entry) error {
-	if !gjson.Valid(line) {
+	// gjson recurses without bound, which on a long line takes hundreds of megabytes.
+	if len(line) > bufferBytes && !json.Valid([]byte(line)) || !gjson.Valid(line) {
 		return errJSON
 	}
 	switch fields := gjson.Parse(line); fields.Get("msg").Str {
 	case "request":
 		p.parseSluice(fields, e)
 	case "handled request", "NOP": // the latter if no handler answered
-		p.parseCaddy(fields, e)
+		return p.parseCaddy(fields, e)
 	case "":
 		if p.parseTraefik(fields, e); e.Method == "" {
 			return errNotRequest
@@ -42,7 +45,7 @@ func (p *parser) parseSluice(fields gjson.Result, e *Entry) {
 	for name, value := range fields.ForEach {
 		switch name.Str {
 		case "time":
-			e.At = parseTime(time.RFC3339, value.Str)
+			e.At = isoTime(value.Str)
 		case "client":
 			p.setClient(e, value.Str)
 		case "method":
@@ -71,16 +74,18 @@ func (p *parser) parseSluice(fields gjson.Result, e *Entry) {
 	}
 }
 
-func (p *parser) parseCaddy(fields gjson.Result, e *Entry) {
+func (p *parser) parseCaddy(fields gjson.Result, e *Entry) error {
 	var ended, lasted int64
 	for name, value := range fields.ForEach {
 		switch name.Str {
 		case "ts":
-			if ended = micros(value.Num); value.Type == gjson.String {
-				ended = cmp.Or(parseTime(time.RFC3339, value.Str), parseTime(caddyISO8601, value.Str))
+			if value.Type == gjson.String {
+				ended = isoTime(value.Str)
+			} else if ended = micros(value.Num); ended == endOfTime {
+				return errTimeUnit
 			}
 		case "duration":
-			lasted = micros(value.Num)
+			lasted = micros(value.Float())
 		case "status":
 			e.Status = int(value.Int())
 		case "request":
@@ -88,6 +93,7 @@ func (p *parser) parseCaddy(fields gjson.Result, e *Entry) {
 		}
 	}
 	e.At = ended - lasted
+	return nil
 }
 
 func (p *parser) parseCaddyRequest(fields gjson.Result, e *Entry) {
@@ -140,7 +146,17 @@ func (p *parser) parseTraefik(fields gjson.Result, e *Entry) {
 			}
 		}
 	}
-	e.At = parseTime(time.RFC3339, cmp.Or(started, logged))
+	e.At = isoTime(cmp.Or(started, logged))
+}
+
+// isoTime returns Unix microseconds, or 0.
+func isoTime(text string) int64 {
+	for _, layout := range isoLayouts {
+		if at := parseTime(layout, text); at != 0 {
+			return at
+		}
+	}
+	return 0
 }
 
 // micros converts seconds, and stops at the end of time rather than overflow.
