@@ -58,8 +58,23 @@ routes: {match: "POST api.test/books/{id}", rules: r}`)
 	// Caddy can pass the client's query on to the check's own URL.
 	r := send(t, http.MethodGet, s.server.URL+"/v1/check?q=a", "", describe("POST /books/7", host)...)
 	expectProblem(t, r, 403, "the query parameter q")
-	for _, path := range []string{"/books/..%2f7", "/books/%zz", "books", "*"} {
+	for _, path := range []string{"/books/..%2f7", "/books/%zz", "/books/7#a", "books", "*"} {
 		expectProblem(t, s.check("POST "+path, host), 400, "path")
+	}
+}
+
+// The proxy may forward the path as it came, to an upstream that resolves no dots.
+func TestDotSegmentsCannotLeaveARoute(t *testing.T) {
+	for _, rest := range []string{"", ", {match: /}"} {
+		s := start(t, open+"rules: {r: {limit: 9/min}}\nroutes: [{match: /free}, {match: [/api/, '/find/{q}'], rules: r}"+rest+"]")
+		for _, path := range []string{"/api/../other", "/api/a/%2E%2e/../free", "/find/..;a", "/find/."} {
+			expectProblem(t, s.check("GET "+path), 400, "dot segment")
+		}
+		expect(t, "remaining", s.remaining("r", "ip:127.0.0.1"), 9)
+		for _, path := range []string{"/api/a/../b", "/api/./a", "/other/../api/a", "/other/../free", "/other/.well-known/."} {
+			expect(t, "the status of "+path, s.check("GET "+path).status, 200)
+		}
+		expect(t, "remaining", s.remaining("r", "ip:127.0.0.1"), 6)
 	}
 }
 

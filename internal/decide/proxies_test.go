@@ -135,6 +135,10 @@ func TestAClientGainsNothingByDescribingItself(t *testing.T) {
 			expect(t, "the status of "+path, s.get(path).status, 429)
 		}
 		expect(t, "requests that reached the upstream", s.served.Load(), 2)
+		// Traefik resolves the dots itself, and the others would pass them on.
+		if r := s.get("/api/../other"); r.status != 400 {
+			expect(t, "what the upstream got", r.body, "GET /other body= token=")
+		}
 	})
 }
 
