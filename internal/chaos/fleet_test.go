@@ -55,12 +55,15 @@ type gateway struct {
 	absences []period
 }
 
+func newClient(timeout time.Duration) *http.Client {
+	return &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: timeout}
+}
+
 func startFleet(t *testing.T, storeFields, upstreamURL string) *fleet {
 	f := &fleet{path: filepath.Join(t.TempDir(), "sluice.yaml"), storeFields: storeFields, upstreamURL: upstreamURL}
 	f.writeNextEdition(t)
 	for range 3 {
-		client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}, Timeout: longestAnswer}
-		g := &gateway{addr: testserver.FreeAddr(t), configPath: f.path, client: client}
+		g := &gateway{addr: testserver.FreeAddr(t), configPath: f.path, client: newClient(longestAnswer)}
 		g.start(t)
 		f.gateways = append(f.gateways, g)
 	}
