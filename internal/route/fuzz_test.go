@@ -14,6 +14,7 @@ import (
 var (
 	pathSeeds = []string{
 		"/a/../b;x/%2e", "//A%2f..", "/%", `/gw\x`, "/GW/v1/B%C3%9Ccher/", "/gw;p//v1/a%2Fb", "/a/..;/b", "/v1", "/files../a", "/%252e%252e/a",
+		"/gw;%2Fv1/x", "/gw/v1%3Bx%2Fy", "/%3b/gw/v1/a%5Cb",
 	}
 	escapeOrLetter = regexp.MustCompile(`%..|[A-Za-z0-9.]`)
 )

@@ -11,6 +11,7 @@ import (
 var (
 	errNotAPath   = errors.New("the request target is not a path")
 	errHiddenDots = errors.New("the path has a dot segment beside an encoded slash or a backslash")
+	errHiddenPath = errors.New("the path has an encoded slash or a backslash within ;parameters")
 )
 
 // Path is a request's path.
@@ -49,6 +50,12 @@ func ParsePath(raw string) (Path, error) {
 	decoded := unescape(p.Sent)
 	if strings.Count(decoded, "/") == strings.Count(p.Sent, "/") && !strings.Contains(decoded, `\`) {
 		return p, nil
+	}
+	// One server would drop such segments with the parameters, and another act on them.
+	for part := range strings.SplitSeq(p.Sent, "/") {
+		if _, parameters, _ := strings.Cut(part, ";"); separators.Replace(parameters) != parameters {
+			return Path{}, errHiddenPath
+		}
 	}
 	p.split = []string{}
 	for part := range strings.FieldsFuncSeq(decoded, func(r rune) bool { return r == '/' || r == '\\' }) {

@@ -67,7 +67,7 @@ func (rw *Rewriter) Apply(p Path) (string, error) {
 	if rw.prefix.subtreeOf(p.segments) {
 		path = dropSegments(path, len(rw.prefix.segments))
 	} else if p.split != nil && rw.prefix.subtreeOf(p.split) {
-		path = dropSegments(separators.Replace(path), len(rw.prefix.segments))
+		path = dropSegments(splitSpelling(path), len(rw.prefix.segments))
 	}
 	for _, r := range rw.rewrites {
 		path = r.apply(path)
@@ -83,6 +83,16 @@ func (rw *Rewriter) Apply(p Path) (string, error) {
 }
 
 var separators = strings.NewReplacer("%2F", "/", "%2f", "/", "%5C", "/", "%5c", "/", `\`, "/")
+
+var semicolons = strings.NewReplacer("%3B", ";", "%3b", ";")
+
+// splitSpelling writes a path as read by a server that decodes it before it splits it.
+func splitSpelling(path string) string {
+	if split := separators.Replace(path); split != path {
+		return semicolons.Replace(split)
+	}
+	return path
+}
 
 func (p Pattern) subtreeOf(segments []string) bool {
 	p.subtree = true
@@ -113,7 +123,7 @@ func (r rewrite) apply(path string) string {
 	if r.from.MatchString(path) {
 		return r.from.ReplaceAllString(path, r.to)
 	}
-	for _, plain := range []string{tidy(path), tidy(separators.Replace(path))} {
+	for _, plain := range []string{tidy(path), tidy(splitSpelling(path))} {
 		bare := strings.TrimSuffix(plain, "/")
 		for _, spelling := range []string{plain, bare, bare + "/"} {
 			if spelling != "" && r.from.MatchString(spelling) {

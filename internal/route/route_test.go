@@ -85,3 +85,11 @@ func TestARewriteCannotBeSteeredOutOfItsFolder(t *testing.T) {
 		t.Errorf("rewritten to %s", got)
 	}
 }
+
+func TestParametersCannotHideSegments(t *testing.T) {
+	for raw, refused := range map[string]bool{"/;%2Fpublic/admin": true, `/gw;x\public/admin`: true, "/a%2Fb;v=1/c%2Fd": false, "/a%3Bb%2Fc": false} {
+		if _, err := ParsePath(raw); (err != nil) != refused {
+			t.Errorf("%s gives the error %v", raw, err)
+		}
+	}
+}
