@@ -132,6 +132,9 @@ func TestFaults(t *testing.T) {
 		rule("limit: 1/s, overrides: {alice: 2/s}"):             "write it as ip:VALUE",
 		rule("limit: 1/s, overrides: {'ip:10.0.0.0/8': 2/s}"):   "see exempt",
 
+		aRoute + "name:\u00a0a":                     "no-break spaces",
+		"routes: {match: /bu\u0308cher}":            `"/bu\u0308cher" has a decomposed accent`,
+		route("strip_prefix: /bu\u0308cher"):        "has a decomposed accent",
 		route("rules: r"):                           `has no such wildcard`,
 		route("rules: [r, r]"):                      "listed twice",
 		route("rewrite: {from: '(', to: /}"):        "missing closing )",
@@ -160,6 +163,16 @@ func TestNoFaultShowsASecret(t *testing.T) {
 		got := faults(aRoute+strings.ReplaceAll(text, "SECRET", secret), withEnv("S", secret))
 		if !strings.HasPrefix(got, "f.yaml:2: ") || strings.Contains(strings.ToLower(got), strings.ToLower(secret)) {
 			t.Errorf("%s gives: %s", text, got)
+		}
+	}
+}
+
+func TestNoFaultShowsTheStartOfALongSecret(t *testing.T) {
+	for _, secret := range []string{strings.Repeat("hunter2", 9), "hunter2" + strings.Repeat("é", 50)} {
+		for _, text := range []string{"listen: ${env:S}", "listen: host-${env:S}", "rules: {r: {limit: '5/${env:S}'}}"} {
+			if got := faults(aRoute+text, withEnv("S", secret)); strings.Contains(got, "hunter2") || !strings.Contains(got, "${env:S}") {
+				t.Errorf("%s gives: %s", text, got)
+			}
 		}
 	}
 }

@@ -81,7 +81,7 @@ func (d *decoder) failSyntax(file string, err error) {
 		line, _ := strconv.Atoi(parts[1])
 		at.Line, cause = max(1, line), parts[2]
 	}
-	d.fail(at, "not valid YAML: "+cause+` (indent with spaces, save as UTF-8, and quote values that have {, *, # or ": ")`)
+	d.fail(at, "not valid YAML: "+cause+` (use spaces, not tabs or no-break spaces, save as UTF-8, and quote values that have {, *, # or ": ")`)
 }
 
 // overweight returns a node at which the document passes its bounds, or nil.

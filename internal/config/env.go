@@ -44,17 +44,25 @@ func (n node) expand() (string, bool) {
 // concealEnv takes out of a message about a value whatever the environment put
 // into that value, since it may be a secret.
 func (d *decoder) concealEnv(n *yaml.Node, message string) string {
-	// Messages quote the start of a long value, and a very short one is no secret.
-	const shortest, quoted = 6, 40
+	// A very short value is no secret, and messages cut a long one off within its quotes.
+	const shortest, longestQuoted = 6, 40
 	for _, parts := range envReference.FindAllStringSubmatch(n.Value, -1) {
 		value, _ := d.options.LookupEnv(parts[1])
-		value = strings.TrimSpace(value)
-		for _, part := range []string{value, value[:min(len(value), quoted)]} {
-			if len(part) >= shortest {
-				anyCase := regexp.MustCompile("(?i)" + regexp.QuoteMeta(strings.Trim(strconv.Quote(part), `"`)))
-				message = anyCase.ReplaceAllLiteralString(message, "${env:"+parts[1]+"}")
+		if value = strings.TrimSpace(value); len(value) < shortest {
+			continue
+		}
+		reference := "${env:" + parts[1] + "}"
+		message = regexp.MustCompile("(?i)"+asQuoted(value)).ReplaceAllLiteralString(message, reference)
+		starts := []string{asQuoted(value)}
+		for end := range value {
+			if end >= shortest && len(starts) <= longestQuoted {
+				starts = append(starts, asQuoted(value[:end]))
 			}
 		}
+		message = regexp.MustCompile("(?i)("+strings.Join(starts, "|")+`)"`).ReplaceAllLiteralString(message, reference+`"`)
 	}
 	return message
 }
+
+// asQuoted returns an expression for text as a message quotes it.
+func asQuoted(text string) string { return regexp.QuoteMeta(strings.Trim(strconv.Quote(text), `"`)) }

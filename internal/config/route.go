@@ -9,6 +9,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/sluice/sluice/internal/route"
 	"github.com/sluice/sluice/internal/span"
 	"github.com/sluice/sluice/internal/web"
@@ -100,7 +102,7 @@ func (d *decoder) decodeRoute(n node) *Route {
 			list(&r.Upstreams, d.upstream)(n)
 		},
 		"strip_prefix": func(n node) {
-			if prefix, ok := text(n); ok && n.check(r.Rewriter.SetStripPrefix(prefix)) {
+			if prefix, ok := pathText(n); ok && n.check(r.Rewriter.SetStripPrefix(prefix)) {
 				r.StripPrefix = prefix
 			}
 		},
@@ -123,8 +125,18 @@ func (d *decoder) decodeRoute(n node) *Route {
 	return r
 }
 
-func pattern(n node) (route.Pattern, bool) {
+// pathText refuses an accent that looks like the one in requests, but would match none of them.
+func pathText(n node) (string, bool) {
 	written, ok := text(n)
+	if !norm.NFC.IsNormalString(written) {
+		n.failf("%+.80q has a decomposed accent; save the file in Unicode form NFC or, if clients send it so, percent-encode it", written)
+		return "", false
+	}
+	return written, ok
+}
+
+func pattern(n node) (route.Pattern, bool) {
+	written, ok := pathText(n)
 	if !ok {
 		return route.Pattern{}, false
 	}
