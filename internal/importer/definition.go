@@ -21,8 +21,14 @@ type definition struct {
 }
 
 func (c *conversion) definitions(list *property) (all []*definition) {
+	if !list.isBlank() && len(list.children) == 0 {
+		// Spring splits a list that is one value at its commas, before it reads any item.
+		text := c.text(list)
+		list = &property{name: list.name, at: list.at}
+		list.addEach(text, strconv.Itoa)
+	}
 	for _, item := range c.items(list, maxDefinitions) {
-		d := &definition{at: item.at, args: &property{}}
+		d := &definition{at: item.at, args: &property{at: item.at}}
 		if len(item.children) > 0 {
 			d.name = c.fixed(item.take("name"))
 			if args := item.take("args"); args != nil {
@@ -32,9 +38,7 @@ func (c *conversion) definitions(list *property) (all []*definition) {
 		} else {
 			name, values, _ := strings.Cut(c.text(item), "=")
 			d.name = strings.TrimSpace(name)
-			for i, value := range splitList(values) {
-				d.args.add(&property{name: positionalName(i), at: item.at, value: value, hasValue: true, resolved: true})
-			}
+			d.args.addEach(values, positionalName)
 		}
 		if definitionName.MatchString(d.name) {
 			all = append(all, d)
@@ -43,6 +47,13 @@ func (c *conversion) definitions(list *property) (all []*definition) {
 		}
 	}
 	return all
+}
+
+// addEach adds a child for each value between commas, in text whose placeholders are replaced.
+func (p *property) addEach(text string, name func(place int) string) {
+	for i, value := range splitList(text) {
+		p.add(&property{name: name(i), at: p.at, value: value, hasValue: true, resolved: true})
+	}
 }
 
 func (c *conversion) reportStrayKeys(item *property, d *definition) {

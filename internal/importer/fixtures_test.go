@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/sluice/sluice/internal/importer"
 )
 
@@ -70,9 +72,10 @@ func save(t *testing.T, name, text string) string {
 }
 
 func TestFixtures(t *testing.T) {
-	for _, dir := range must(os.ReadDir("testdata")) {
-		t.Run(dir.Name(), func(t *testing.T) {
-			path, flags := fixture(dir.Name())
+	for _, input := range must(filepath.Glob(filepath.Join("testdata", "*", "application.*"))) {
+		dir := filepath.Base(filepath.Dir(input))
+		t.Run(dir, func(t *testing.T) {
+			path, flags := fixture(dir)
 			result := imported(t, path, flags)
 			for name, got := range map[string]string{"sluice.yaml": result.Config, "warnings.txt": warningsOf(result)} {
 				file := filepath.Join(filepath.Dir(path), name)
@@ -97,6 +100,9 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 		for how, variant := range map[string]string{
 			"CRLF":             strings.ReplaceAll(text, "\n", "\r\n"),
 			"byte order mark":  "\uFEFF" + text,
+			"CR alone":         strings.ReplaceAll(text, "\n", "\r"),
+			"UTF-16":           must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
+			"other scripts":    text + "# café 限流 🚦\n",
 			"no final newline": strings.TrimSpace(text),
 			"trailing blanks":  strings.ReplaceAll(text, "0\n", "0  \n") + "\n\n",
 			"letter case":      strings.NewReplacer("routes", "Routes", "replenishRate", "REPLENISH_RATE", "Path=", "path=").Replace(text),

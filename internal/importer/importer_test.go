@@ -2,6 +2,7 @@ package importer_test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -52,6 +53,9 @@ func TestWhatLetsMoreThroughNeedsForce(t *testing.T) {
 		":1: spring.security is not enforced: Sluice does not authenticate": "spring.security.user.password: hunter2\n" + oneRoute(),
 		":2: spring.security is not enforced":                               "\nspring.security.oauth2.resourceserver.jwt.issuer-uri: https://login.example\n" + oneRoute(),
 		":1: app.jwt looks like security settings":                          "app.jwt.secret: hunter2\n" + oneRoute(),
+		":1: shop.auth.jwt looks like security settings":                    "shop.auth.jwt.secret: hunter2\n" + oneRoute(),
+		":1: app.jwtSecret looks like security settings":                    "app.jwtSecret: hunter2\n" + oneRoute(),
+		":4: route r: the filter CheckRole is Java code":                    oneRoute("filters: StripPrefix=1, CheckRole=admin"),
 		":1: server.ssl is not carried over":                                "server.ssl.key-store-password: hunter2\n" + oneRoute(),
 		":1: the limits of bucket4j":                                        "bucket4j.filters: [{url: .*}]\n" + oneRoute(),
 		":1: this document is for a cloud platform":                         "spring.config.activate.on-cloud-platform: kubernetes\n---\n" + oneRoute(),
@@ -115,6 +119,7 @@ func TestErrors(t *testing.T) {
 		"the value of X-A must be one line":                                                     oneRoute(`filters: ["AddRequestHeader=X-A, a\r\nX-B: b"]`),
 		":4: route r: this value is needed now, and PREFIX has no default":                      oneRoute(`predicates: ["Path=${PREFIX}/**"]`),
 		":1: want a profile, or an expression":                                                  "spring.config.activate.on-profile: (a | b\n---\n" + oneRoute(),
+		":1: the environment chooses the active profiles; name them with --profile":             "spring.profiles.active: ${STAGE}\n" + oneRoute(),
 		":1: no route can be carried over":                                                      oneRoute("enabled: false"),
 	} {
 		t.Run(want, func(t *testing.T) { contains(t, failure(t, "application.yml", file, "--force"), want) })
@@ -134,6 +139,14 @@ application.properties:4: route route-1: predicates[0] is missing; Spring number
 application.properties: the result would let more through than Spring did; to accept that, add --force`
 	if got != want {
 		t.Errorf("got:\n%s", got)
+	}
+}
+
+func TestQuotesInPropertiesAreNamedAsTheCause(t *testing.T) {
+	path, flags := fixture("properties")
+	for _, value := range []string{"false", "#{@ipKeyResolver}", "20"} {
+		file := strings.Replace(string(must(os.ReadFile(path))), "="+value+"\n", `="`+value+"\"\n", 1)
+		contains(t, failure(t, "application.properties", file, flags), "its quotes are part of the value")
 	}
 }
 
@@ -159,6 +172,10 @@ func TestSettings(t *testing.T) {
 		{limiter(numbers), "url: redis://localhost:6379\n", "no Redis address"},
 		{"server: {address: '::1', ssl.enabled: false, compression.enabled: true}\n" + oneRoute(), `listen: "[::1]:8080"`, "server.compression is not carried over"},
 		{withURI("wss://me:hunter2@chat/x?k=hunter2"), "upstream: https://chat\n", "only the uri's scheme"},
+		{withURI("http://me:hunter2@${HOST}:81?k=hunter2"), "upstream: http://${env:HOST}:81\n", "only the uri's scheme"},
+		{oneRoute("predicates: Path=/a/**,Method=GET"), "match: GET /a/**\n", ""},
+		{oneRoute("predicates: [{name: Path, args: {matchTrailingSlash: false, patterns: /a}}]"), "match: /a\n", "matchTrailingSlash is not carried over"},
+		{"resilience4j.retry.instances.keycloak.max-attempts: 3\n" + oneRoute(), "left out: resilience4j.", ""},
 		{withURI("${CHAT:http://chat/x}"), `upstream: "${env:CHAT:-http://chat}"`, "if CHAT is set"},
 		{"spring.webflux.base-path: /base/\n" + oneRoute("predicates: [Path=/a]"), "match: /base/a\n", "the base path"},
 		{oneRoute(`predicates: ["Path=/, a, /b/, false"]`), "/{$}", "the path a is left out"},
@@ -237,6 +254,12 @@ func TestInputIsBounded(t *testing.T) {
 		{"the value is over 8 KiB", "a.yml", doubling("x", "a%d: ${a%d}${a%[2]d}") + withURI("${a30}")},
 		{"expands to too much", "a.yml", doubling("''", "a%d: ${a%d}${a%[2]d}") + withURI("${a30}")},
 		{"more than 10000 patterns", "a.yml", oneRoute("predicates: [" + many("Path", "/a") + ", " + many("Host", "h") + ", " + many("Method", "GET") + "]")},
+		{"routes can have at most 2000 items", "a.yml", oneRoute() + strings.Repeat("- uri: http://a\n", 2000)},
+		{"at most 100 documents", "a.yml", strings.Repeat("---\n", 101)},
+		{"at most 100 documents", "a.properties", strings.Repeat("#---\n", 100)},
+		{"there are too many", "a.properties", strings.Repeat(strings.Repeat("a.", 40)+"=\n", 5001)},
+		{"at most 100 profiles", "a.yml", doubling("x", "spring.profiles.group.p%[2]d: p%[1]d, a%[1]d, b%[1]d, c%[1]d") + "spring.profiles.active: p0"},
+		{"at most 64 items", "a.yml", oneRoute("filters: " + strings.Repeat("Retry, ", 65))},
 		{"at most 64 items", "a.yml", oneRoute("filters: [" + strings.Repeat("Retry, ", 65) + "]")},
 	} {
 		t.Run(test.want, func(t *testing.T) {

@@ -105,7 +105,7 @@ func (c *conversion) bean(p *property) string {
 	}
 	parts := beanReference.FindStringSubmatch(c.fixed(p))
 	if parts == nil {
-		c.failf(p.at, `%s must name a bean, as in "#{@name}"`, p.name)
+		c.reject(p, "name a bean, as in #{@name}")
 		return ""
 	}
 	return parts[1]

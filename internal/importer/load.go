@@ -11,7 +11,11 @@ import (
 	"strings"
 )
 
-const maxFileBytes = 2 << 20
+const (
+	maxFileBytes = 2 << 20
+	// maxDocuments bounds the merging, which may visit every key for each document.
+	maxDocuments = 100
+)
 
 // extensions are in Spring's order: of two files with one name, the later wins.
 var extensions = []string{".yaml", ".yml", ".properties"}
@@ -68,17 +72,22 @@ func (c *conversion) readFile(path string) []*property {
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err
 	}
+	var documents []*property
 	switch {
 	case err != nil:
 		c.failf(position{File: path}, "%v", err)
 	case len(data) > maxFileBytes:
 		c.failf(position{File: path}, "the file is over %d MiB", maxFileBytes>>20)
 	case strings.EqualFold(filepath.Ext(path), ".properties"):
-		return c.readProperties(path, data)
+		documents = c.readProperties(path, data)
 	default:
-		return c.readYAML(path, data)
+		documents = c.readYAML(path, data)
 	}
-	return nil
+	if len(documents) > maxDocuments {
+		c.failf(position{File: path}, "a file can have at most %d documents", maxDocuments)
+		return nil
+	}
+	return documents
 }
 
 // profileFiles returns the files beside path that the active profiles add, in

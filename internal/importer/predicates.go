@@ -76,19 +76,14 @@ func (c *conversion) combine(r *springRoute, methods, hosts []string) bool {
 }
 
 func (c *conversion) convertPaths(values []string, basePath string, at position) (paths []pathPattern) {
-	// The last value may be matchTrailingSlash.
-	if last := strings.ToLower(values[len(values)-1]); len(values) > 1 && (last == "true" || last == "false") {
-		if values = values[:len(values)-1]; last == "false" {
-			c.warnf(at, "matchTrailingSlash is not carried over: a path matches with or without a final slash")
-		}
-	}
 	for _, value := range values {
-		if basePath != "" {
-			value = basePath + "/" + strings.TrimPrefix(value, "/")
-		}
-		if strings.HasPrefix(value, "/") {
-			paths = append(paths, c.parsePath(value, at))
-		} else {
+		switch {
+		case len(values) > 1 && strings.EqualFold(value, "true"): // matchTrailingSlash
+		case len(values) > 1 && strings.EqualFold(value, "false"):
+			c.warnf(at, "matchTrailingSlash is not carried over: a path matches with or without a final slash")
+		case basePath != "" || strings.HasPrefix(value, "/"):
+			paths = append(paths, c.parsePath(basePath+"/"+strings.TrimPrefix(value, "/"), at))
+		default:
 			c.warnf(at, "the path %.80s is left out: without a leading slash it matches nothing", value)
 		}
 	}

@@ -16,8 +16,12 @@ var profileToken = regexp.MustCompile(`[!&|()]|[^!&|()\s]+`)
 
 func (c *conversion) chooseProfiles(active []string) {
 	settings := c.root.get("spring.profiles")
-	if len(active) == 0 {
-		active = c.fixedList(settings.get("active"))
+	if written := settings.get("active"); len(active) == 0 && written != nil {
+		if _, known := withDefaults(c.text(&property{at: written.at, value: written.value})); known {
+			active = c.fixedList(written)
+		} else {
+			c.failf(written.at, "the environment chooses the active profiles; name them with --profile")
+		}
 	}
 	active = append(c.fixedList(settings.get("include")), active...)
 	if len(active) == 0 {

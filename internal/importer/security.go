@@ -1,6 +1,8 @@
 package importer
 
 import (
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -10,8 +12,10 @@ const jwksReference = "${env:JWKS_URL}"
 var (
 	// guardNames are what applications and starters call the settings of their own checks.
 	guardNames = []string{"security", "jwt", "oauth2", "keycloak", "okta", "satoken"}
+	// guardSecret is a lone setting that gives a check away, such as jwt-secret.
+	guardSecret = regexp.MustCompile(`^jwt.*(secret|key)$`)
 	// Under these, such a name is about something else.
-	unguardedSections = []string{"spring", "server", "logging", "management", "springdoc", "eureka"}
+	unguardedSections = []string{"spring", "server", "logging", "management", "springdoc", "eureka", "resilience4j"}
 )
 
 func (c *conversion) convertSecurity() {
@@ -25,22 +29,22 @@ func (c *conversion) convertSecurity() {
 		}
 	}
 	for _, section := range c.root.children {
-		if slices.Contains(unguardedSections, relaxed(section.name)) || c.reportGuard(section, "") {
-			continue
-		}
-		for _, child := range section.children {
-			c.reportGuard(child, section.name+".")
+		if !slices.Contains(unguardedSections, relaxed(section.name)) {
+			c.reportGuards(section, "")
 		}
 	}
 }
 
-func (c *conversion) reportGuard(p *property, prefix string) bool {
-	isGuard := len(p.children) > 0 && slices.Contains(guardNames, relaxed(p.name))
-	if isGuard {
+func (c *conversion) reportGuards(p *property, prefix string) {
+	key, name := fmt.Sprintf("%.120s", prefix+p.name), relaxed(p.name)
+	if len(p.children) > 0 && slices.Contains(guardNames, name) || guardSecret.MatchString(name) {
 		p.handled = true
-		c.unsafef(p.at, "%.60s%s looks like security settings for Java code: Sluice does not authenticate, so the upstreams must", prefix, p.name)
+		c.unsafef(p.at, "%s looks like security settings for Java code: Sluice does not authenticate, so the upstreams must", key)
+		return
 	}
-	return isGuard
+	for _, child := range p.children {
+		c.reportGuards(child, key+".")
+	}
 }
 
 // convertJWT carries over what tells users apart. It turns nobody away.

@@ -51,14 +51,16 @@ func (c *conversion) convertUpstream(r *springRoute) bool {
 	return true
 }
 
-// withoutPath cuts a path that is written outside any reference.
+// withoutPath cuts the credentials, path and query that are written outside any reference.
 func withoutPath(text string) string {
 	start := 0
 	if slash := indexOutsideBraces(text, '/'); slash >= 0 && strings.HasPrefix(text[slash:], "//") {
 		start = slash + len("//")
 	}
-	if slash := indexOutsideBraces(text[start:], '/'); slash >= 0 {
-		text = text[:start+slash]
+	for _, mark := range []byte("/?#") {
+		if end := indexOutsideBraces(text[start:], mark); end >= 0 {
+			text = text[:start+end]
+		}
 	}
 	return text[:start] + text[start+1+indexOutsideBraces(text[start:], '@'):]
 }

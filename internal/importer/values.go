@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
@@ -19,6 +20,14 @@ type kind struct {
 	respell func(string) (string, bool)
 }
 
+// reject says what a value must do. Quotes, a habit from YAML, are text in a .properties file.
+func (c *conversion) reject(p *property, must string) {
+	if strings.IndexAny(p.value, `"'`) == 0 {
+		must += "; its quotes are part of the value, so remove them"
+	}
+	c.failf(p.at, "%s must %s", p.name, must)
+}
+
 // carry reads a value that may stay in the environment. It is "" if absent or faulty.
 func (c *conversion) carry(p *property, k kind) string {
 	if p == nil {
@@ -35,7 +44,7 @@ func (c *conversion) carryText(p *property, text string, k kind) string {
 	respelled, ok := k.respell(written)
 	switch only := reference.FindStringSubmatch(text); {
 	case !ok:
-		c.failf(p.at, "%s must be %s", p.name, k.want)
+		c.reject(p, "be "+k.want)
 		return ""
 	case respelled == written:
 		return text
@@ -54,7 +63,7 @@ func (c *conversion) boolean(p *property, absent bool) bool {
 	}
 	i := slices.Index([]string{"false", "true", "no", "yes", "off", "on", "0", "1"}, strings.ToLower(c.fixed(p)))
 	if i < 0 {
-		c.failf(p.at, "%s must be true or false", p.name)
+		c.reject(p, "be true or false")
 		return absent
 	}
 	return i%2 == 1
@@ -67,7 +76,7 @@ func (c *conversion) integer(p *property, least, most, absent int64) int64 {
 	}
 	n, err := strconv.ParseInt(c.fixed(p), 10, 64)
 	if err != nil || n < least || n > most {
-		c.failf(p.at, "%s must be a whole number from %d to %d", p.name, least, most)
+		c.reject(p, fmt.Sprintf("be a whole number from %d to %d", least, most))
 		return absent
 	}
 	return n
