@@ -67,3 +67,14 @@ all: / -> http://a.test
 		t.Errorf("got:\n%s\nwant:\n%s", &out, want)
 	}
 }
+
+func TestAnUpstreamLeftToTheEnvironmentIsShownAsThat(t *testing.T) {
+	unset := func(string) (string, bool) { return "", false }
+	cfg, err := config.Parse("f.yaml", []byte("routes: {match: /, upstream: '${env:ORDERS}'}"), config.Options{NoEnv: true, LookupEnv: unset})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(check.New(cfg).Routes[0].Upstream); got != "[(from the environment)]" {
+		t.Errorf("the upstream is %s", got)
+	}
+}

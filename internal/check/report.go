@@ -56,6 +56,9 @@ func New(cfg *config.Config) Report {
 	}
 	for _, r := range cfg.Routes {
 		route := Route{Name: r.Name, Match: texts(r.Patterns), Upstream: texts(r.Upstreams), Rules: []Rule{}}
+		if len(r.Upstreams) == 0 && !r.ForwardAuthOnly {
+			route.Upstream = []string{fromEnvironment}
+		}
 		for _, use := range r.Uses {
 			route.Rules = append(route.Rules, describeUse(use))
 		}
