@@ -2,8 +2,6 @@ package decide_test
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -30,7 +28,7 @@ type document struct {
 		Operations map[string]operation `yaml:",inline"`
 	}
 	Components struct {
-		Schemas       map[string]*schema
+		Schemas       map[string]schema
 		Responses     map[string]message
 		RequestBodies map[string]message `yaml:"requestBodies"`
 		Rest          map[string]any     `yaml:",inline"`
@@ -57,11 +55,13 @@ type message struct {
 	Ref     string `yaml:"$ref"`
 	Headers map[string]any
 	Content map[string]struct {
-		Schema  *schema
+		Schema  schema
 		Example any
 	}
 	Rest map[string]any `yaml:",inline"`
 }
+
+func refName(ref string) string { return ref[strings.LastIndexByte(ref, '/')+1:] }
 
 const (
 	documentedFile = `
@@ -80,7 +80,7 @@ routes: {match: /, rules: api}`
 type documented struct {
 	*service
 	document
-	validator
+	*validator
 	adminURL string
 	// methods has what the handlers take, by "decisions PATH" or "admin PATH".
 	methods map[string]string
@@ -93,7 +93,7 @@ func startDocumented(t *testing.T, reload func() error) *documented {
 	if err := decoder.Decode(&d.document); err != nil {
 		t.Fatal(err)
 	}
-	d.validator = validator{named: d.Components.Schemas, seen: map[*schema]bool{}}
+	d.validator = newValidator(t, d.Components.Schemas)
 	adminAPI := admin.New(admin.Config{
 		Gateway: d.gateway, Logger: slog.New(slog.DiscardHandler), Token: func() string { return "the-token" }, Reload: reload,
 	})
@@ -193,14 +193,6 @@ func (d *documented) answerFaults(op operation, r reply) (faults []string) {
 	return faults
 }
 
-func (d *documented) bodyFaults(s *schema, body string) []string {
-	var value any
-	if err := json.Unmarshal([]byte(body), &value); err != nil {
-		return []string{err.Error()}
-	}
-	return d.faults("the body", s, value)
-}
-
 func TestRealAnswersFitTheOpenAPIFile(t *testing.T) {
 	reloads := make(chan error, 3)
 	for _, err := range []error{nil, config.Errors{{Cause: "a bad file"}}, os.ErrInvalid} {
@@ -257,6 +249,9 @@ func TestRealAnswersFitTheOpenAPIFile(t *testing.T) {
 	try("POST /v1/grants", alice+`, "tokens": 5, "ttl": "1h"}`, 200, bearer)
 	try("POST /v1/grants", alice+`, "tokens": 5, "ttl": 60}`, 200, bearer)
 	try("POST /v1/grants", alice+`, "tokens": 5, "ttl": true}`, 400, bearer)
+	for request, rest := range map[string]string{"buckets/reset": "", "buckets/credit": `, "tokens": 1`, "grants": `, "tokens": 1, "ttl": 1`} {
+		try("POST /v1/"+request, alice+rest+"}"+strings.Repeat(" ", 1<<20), 413, bearer)
+	}
 	for _, status := range []int{200, 422, 409} {
 		try("POST /v1/reload", "", status, bearer)
 	}
@@ -264,7 +259,7 @@ func TestRealAnswersFitTheOpenAPIFile(t *testing.T) {
 	for path := range d.Paths {
 		expect(t, "a 200 from "+path+" was checked", succeeded[path], true)
 	}
-	for name, s := range d.Components.Schemas {
-		expect(t, "what the file has and no message had", cmp.Or(d.unseen(name, s)...), "")
+	for property, seen := range d.seen {
+		expect(t, "some message had "+property, seen, true)
 	}
 }

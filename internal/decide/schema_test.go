@@ -1,117 +1,80 @@
 package decide_test
 
 import (
-	"fmt"
-	"math"
-	"slices"
 	"strings"
-	"time"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// schema is as much of an OpenAPI schema as the file uses. Decoding refuses any
-// other keyword, so none goes unchecked.
-type schema struct {
-	Ref                  string `yaml:"$ref"`
-	Type, Format         string
-	Nullable             bool
-	Enum                 []any
-	OneOf                []*schema `yaml:"oneOf"`
-	Minimum, Maximum     *float64
-	Items                *schema
-	MinItems             int  `yaml:"minItems"`
-	MaxItems             *int `yaml:"maxItems"`
-	Required             []string
-	Properties           map[string]*schema
-	AdditionalProperties others `yaml:"additionalProperties"`
+type schema = map[string]any
 
-	Description      string
-	Example, Default any
-}
-
-// others is the schema of an object's other properties, or nil for false.
-type others struct{ schema *schema }
-
-func (o *others) UnmarshalYAML(decode func(any) error) error {
-	if allowed := true; decode(&allowed) == nil && !allowed {
-		return nil
-	}
-	return decode(&o.schema)
-}
-
-// validator holds JSON values against schemas. It is stricter than OpenAPI, in
-// that a property must be declared.
+// validator holds JSON against an OpenAPI file's schemas.
 type validator struct {
-	named map[string]*schema
-	// seen has the properties that some value has had.
-	seen map[*schema]bool
+	tb    testing.TB
+	named schema
+	// seen says of each property whether some value has had it.
+	seen map[string]bool
 }
 
-func refName(ref string) string { return ref[strings.LastIndexByte(ref, '/')+1:] }
-
-func (v *validator) faults(at string, s *schema, value any) (faults []string) {
-	if s.Ref != "" {
-		s = v.named[refName(s.Ref)]
+func newValidator(tb testing.TB, named map[string]schema) *validator {
+	v := &validator{tb: tb, named: schema{}, seen: map[string]bool{}}
+	for name, s := range named {
+		v.named[name] = v.translate(name, s)
 	}
-	fits := false
-	switch value := value.(type) {
-	case nil:
-		fits = s.Nullable
-	case bool:
-		fits = s.Type == "boolean"
-	case string:
-		_, err := time.Parse(time.RFC3339, value)
-		fits = s.Type == "string" && (s.Format != "date-time" || err == nil) && (s.Enum == nil || slices.Contains(s.Enum, any(value)))
-	case float64:
-		fits = (s.Type == "number" || s.Type == "integer" && value == math.Trunc(value)) &&
-			(s.Minimum == nil || value >= *s.Minimum) && (s.Maximum == nil || value <= *s.Maximum)
-	case []any:
-		if fits = s.Type == "array" && len(value) >= s.MinItems && (s.MaxItems == nil || len(value) <= *s.MaxItems); fits {
-			for i, item := range value {
-				faults = append(faults, v.faults(fmt.Sprintf("%s[%d]", at, i), s.Items, item)...)
+	return v
+}
+
+// translate turns OpenAPI 3.0's dialect into JSON Schema. The result is stricter,
+// in that a property must be declared, and each has a format that marks it seen.
+func (v *validator) translate(at string, s schema) schema {
+	out := schema{"additionalProperties": false}
+	for keyword, value := range s {
+		switch keyword {
+		case "$ref":
+			return schema{keyword: "#/$defs/" + refName(value.(string))}
+		case "items", "additionalProperties":
+			if inner, ok := value.(schema); ok {
+				value = v.translate(at+"[]", inner)
 			}
+		case "properties":
+			properties := schema{}
+			for name, property := range value.(schema) {
+				path := at + "." + name
+				properties[name] = schema{"format": path, "allOf": []any{v.translate(path, property.(schema))}}
+				if _, known := v.seen[path]; !known {
+					v.seen[path] = false
+				}
+			}
+			value = properties
+		case "type":
+			if s["nullable"] == true {
+				value = []any{value, "null"}
+			}
+		case "nullable", "format", "enum", "oneOf", "minimum", "maximum", "minItems", "maxItems", "required", "description", "example", "default":
+		default:
+			v.tb.Errorf("%s has the unknown keyword %s, which would check nothing", at, keyword)
 		}
-	case map[string]any:
-		if fits = s.Type == "object"; fits {
-			faults = v.objectFaults(at, s, value)
-		}
+		out[keyword] = value
 	}
-	if !fits && !slices.ContainsFunc(s.OneOf, func(choice *schema) bool { return v.faults(at, choice, value) == nil }) {
-		faults = append(faults, fmt.Sprintf("%s: %.80v does not fit its schema", at, value))
-	}
-	return faults
+	return out
 }
 
-func (v *validator) objectFaults(at string, s *schema, object map[string]any) (faults []string) {
-	for _, name := range s.Required {
-		if _, present := object[name]; !present {
-			faults = append(faults, at+" lacks "+name)
-		}
+func (v *validator) bodyFaults(s schema, body string) []string {
+	const url = "urn:sluice:body"
+	root, compiler := v.translate("a body", s), jsonschema.NewCompiler()
+	root["$defs"] = v.named
+	compiler.AssertFormat()
+	for path := range v.seen {
+		compiler.RegisterFormat(&jsonschema.Format{Name: path, Validate: func(any) error { v.seen[path] = true; return nil }})
 	}
-	for name, value := range object {
-		property := s.Properties[name]
-		if property == nil {
-			property = s.AdditionalProperties.schema
-		}
-		if property == nil {
-			faults = append(faults, at+" has the undeclared "+name)
-			continue
-		}
-		v.seen[property] = true
-		faults = append(faults, v.faults(at+"."+name, property, value)...)
+	must(0, compiler.AddResource(url, root))
+	value, err := jsonschema.UnmarshalJSON(strings.NewReader(body))
+	if err == nil {
+		err = compiler.MustCompile(url).Validate(value)
 	}
-	return faults
-}
-
-// unseen lists the properties under s that no value has had.
-func (v *validator) unseen(at string, s *schema) (names []string) {
-	if s.Items != nil {
-		names = v.unseen(at+"[]", s.Items)
+	if err != nil {
+		return []string{err.Error()}
 	}
-	for name, property := range s.Properties {
-		if !v.seen[property] {
-			names = append(names, at+"."+name)
-		}
-		names = append(names, v.unseen(at+"."+name, property)...)
-	}
-	return names
+	return nil
 }
