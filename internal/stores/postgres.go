@@ -19,7 +19,7 @@ import (
 // for two minutes after the server is back.
 const connectTimeout = 3 * time.Second
 
-func (c Config) poolConfig() (*pgxpool.Config, error) {
+func poolConfig(c Config) (*pgxpool.Config, error) {
 	if _, err := c.parseURL(); err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func (c Config) poolConfig() (*pgxpool.Config, error) {
 }
 
 func (s *Store) openPostgres(c Config, shared sluice.StoreConfig) error {
-	cfg, err := c.poolConfig()
+	cfg, err := poolConfig(c)
 	if err != nil {
 		return err
 	}

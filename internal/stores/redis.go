@@ -35,7 +35,9 @@ func (redisLog) Printf(ctx context.Context, format string, args ...any) {
 	slog.DebugContext(ctx, "go-redis", "message", fmt.Sprintf(format, args...))
 }
 
-func (c Config) redisOptions() (*redis.UniversalOptions, error) {
+// redisOptions is not a method, as every package that uses a Config would then
+// compile thousands of wrappers for the methods of go-redis.
+func redisOptions(c Config) (*redis.UniversalOptions, error) {
 	u, err := c.parseURL()
 	if err != nil {
 		return nil, err
@@ -77,7 +79,7 @@ func (c Config) redisOptions() (*redis.UniversalOptions, error) {
 }
 
 func (s *Store) openRedis(c Config, shared sluice.StoreConfig) error {
-	options, err := c.redisOptions()
+	options, err := redisOptions(c)
 	if err != nil {
 		return err
 	}

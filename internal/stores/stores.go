@@ -69,9 +69,9 @@ func (c Config) Check() error {
 	kind, err := c.Kind()
 	switch kind {
 	case Redis:
-		_, err = c.redisOptions()
+		_, err = redisOptions(c)
 	case Postgres:
-		_, err = c.poolConfig()
+		_, err = poolConfig(c)
 	}
 	return err
 }
