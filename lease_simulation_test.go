@@ -148,6 +148,21 @@ func sum(counts []int) (total float64) {
 	return total
 }
 
+func (s *simulation) checkNoneStarved(t *testing.T) (fairShare, leastShare float64) {
+	t.Helper()
+	// A replica that asks seldom can be unlucky, so only those that ask often are judged.
+	fairShare, leastShare = sum(s.overloadAdmitted)/sum(s.overloadAsked), 1.0
+	for id, asked := range s.overloadAsked {
+		if asked >= 15 {
+			leastShare = min(leastShare, float64(s.overloadAdmitted[id])/float64(asked))
+		}
+		if got := s.overloadAdmitted[id]; asked >= 30 && got == 0 || asked >= 100 && float64(got) < float64(asked)*fairShare/2 {
+			t.Errorf("replica %d starved, with %d of %d where all had %.2f", id, got, asked, fairShare)
+		}
+	}
+	return fairShare, leastShare
+}
+
 func TestLeasesInASimulation(t *testing.T) {
 	for _, replicas := range []int{2, 3, 10, 100} {
 		for _, faults := range []bool{false, true} {
@@ -167,16 +182,7 @@ func TestLeasesInASimulation(t *testing.T) {
 				if min(overall, steady) < 0.95 {
 					t.Errorf("admitted %.3f of what exact decisions did, and %.3f under steady overload", overall, steady)
 				}
-				// A replica that asks seldom can be unlucky, so only those that ask often are judged.
-				fairShare, leastShare := sum(leased.overloadAdmitted)/sum(leased.overloadAsked), 1.0
-				for id, asked := range leased.overloadAsked {
-					if asked >= 15 {
-						leastShare = min(leastShare, float64(leased.overloadAdmitted[id])/float64(asked))
-					}
-					if got := leased.overloadAdmitted[id]; asked >= 30 && got == 0 || asked >= 100 && float64(got) < float64(asked)*fairShare/2 {
-						t.Errorf("replica %d starved, with %d of %d where all had %.2f", id, got, asked, fairShare)
-					}
-				}
+				fairShare, leastShare := leased.checkNoneStarved(t)
 				t.Logf("window excess %.0f; admitted %.3f and %.3f of exact; store calls %d against %d; least share %.2f of %.2f",
 					window, overall, steady, leased.storeCalls, exact.storeCalls, leastShare, fairShare)
 			})
