@@ -54,6 +54,10 @@ func newBucketCall(use, short string, call bucketCall) *cobra.Command {
 			return printJSON(cmd.OutOrStdout(), bucket)
 		}
 		printBucket(cmd.OutOrStdout(), bucket)
+		// A credit or a reset makes a bucket for any key, so that one exists proves nothing.
+		if unproven := !bucket.Exists || cmd.Name() != "get"; unproven && bucket.Key != "global" && !strings.Contains(bucket.Key, ":") {
+			fmt.Fprintln(cmd.OutOrStdout(), "The key of a request starts with its source, as in ip:203.0.113.9 or api_key:alice.")
+		}
 		return nil
 	})
 	return cmd
@@ -78,9 +82,6 @@ func printBucket(w io.Writer, b admin.Bucket) {
 			full += " in " + (time.Duration(l.ResetAfterMS) * time.Millisecond).String()
 		}
 		fmt.Fprintf(w, "  %s: %d of %d, %s\n", asText(l.Name), l.Remaining, l.Capacity, full)
-	}
-	if !b.Exists && !b.Unlimited && b.Key != "global" && !strings.Contains(b.Key, ":") {
-		fmt.Fprintln(w, "The key of a request starts with its source, as in ip:203.0.113.9 or api_key:alice.")
 	}
 }
 

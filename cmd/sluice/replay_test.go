@@ -91,6 +91,7 @@ func TestReplayRefusesBadInputAndOverwritesNothing(t *testing.T) {
 		"--limit 1/s --key usr a.log":               `--key: `,
 		"--limit 1/s --key param:id a.log":          `--key: `,
 		"--limit 1/s --suggest 0.99 a.log":          "from 1 to 100",
+		"--limit 1/s --suggest 100.1 a.log":         "from 1 to 100",
 		"--limit 1/s --suggest NaN a.log":           "from 1 to 100",
 		"--limit 1/s --suggest a.log":               "from 1 to 100",
 		"--limit 1/s missing.log":                   "missing.log: no such file",

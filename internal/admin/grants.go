@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -52,6 +53,10 @@ func parseTTL(value any) (time.Duration, *Problem) {
 	case string:
 		if ttl, err := span.Parse(value); err == nil {
 			return ttl, nil
+		}
+		// The command line and the dashboard send even seconds as text.
+		if seconds, err := strconv.ParseFloat(value, 64); err == nil {
+			return parseTTL(seconds)
 		}
 	case float64:
 		if math.Abs(value) < math.MaxInt32 {

@@ -174,7 +174,7 @@ func TestGrant(t *testing.T) {
 	t.Parallel()
 	g := start(t, listeners+grantsOn+fmt.Sprintf(oneRule, "1/day"))
 	g.get("/")
-	for _, ttl := range []string{`"2d"`, "172800"} {
+	for _, ttl := range []string{`"2d"`, "172800", `"172800"`} {
 		grant := decode[admin.Grant](t, g.post("/v1/grants", `{"rule": "api", "key": "ip:127.0.0.1", "tokens": 2, "ttl": `+ttl+`}`))
 		expect(t, "hours to its expiry", time.Until(grant.ExpiresAt).Round(time.Hour).Hours(), 48)
 		expect(t, "with it", g.statuses(3, "/", "Sluice-Grant", grant.Grant), "200 200 429")
@@ -213,7 +213,9 @@ func TestBadCallsNameTheirCause(t *testing.T) {
 		{"/v1/buckets/credit", target + `, "tokens": 99999999999999999999}`, 400, "tokens must be"},
 		{"/v1/grants", target + `, "tokens": 1}`, 400, "ttl must be"},
 		{"/v1/grants", target + `, "tokens": 1, "ttl": "soon"}`, 400, "ttl must be"},
-		{"/v1/grants", target + `, "tokens": 1, "ttl": "400d"}`, 400, "ttl must be"},
+		{"/v1/grants", target + `, "tokens": 1, "ttl": "366d1s"}`, 400, "ttl must be"},
+		{"/v1/grants", target + `, "tokens": 1, "ttl": "NaN"}`, 400, "ttl must be"},
+		{"/v1/grants", target + `, "tokens": 1, "ttl": 0}`, 400, "ttl must be"},
 		{"/v1/grants", target + `, "tokens": 1, "ttl": 1e30}`, 400, "ttl must be"},
 		{"/v1/grants", target + `, "ttl": "1h"}`, 400, "tokens must be"},
 		{"/v1/grants", `{"rule": "other", "key": "k", "tokens": 1, "ttl": "1h"}`, 404, `"other"`},

@@ -120,4 +120,5 @@ routes: [{name: items, match: "/items/{id}", upstream: $UPSTREAM, rules: api}]`)
 	if keys[0].Key != "param:heavy" || keys[0].Refused < 490 || keys[0].Refused > 500 || keys[1].Refused != 1 {
 		t.Errorf("the list starts with %v", keys[:2])
 	}
+	expect(t, "the length of the list", len(keys), 50)
 }

@@ -136,6 +136,7 @@ func TestBucketAndGrantCommands(t *testing.T) {
 	expectIn(t, g.command("bucket", "credit", "api", "api_key:alice", "--tokens", "4"), "exit 1: ", "use --plan")
 	expectIn(t, g.command("bucket", "credit", "api", "api_key:alice", "--tokens", "4", "--plan", "pro"), "plan pro: 9 remaining")
 	expectIn(t, g.command("bucket", "get", "api", "\x1b[2Jbob"), `"\x1b[2Jbob"`, "no bucket", "starts with its source")
+	expectIn(t, g.command("bucket", "credit", "api", "bob", "--tokens", "1", "--plan", "pro"), "6 remaining", "starts with its source")
 	expectIn(t, g.command("bucket", "get", "apu", "k"), `exit 1: no rule is named "apu"; did you mean "api"?`)
 	expectIn(t, g.command("bucket", "get", "api"), "exit 1: usage: sluice bucket get RULE KEY")
 	expectIn(t, g.command("grant", "api", "k"), "exit 1: ", `"tokens"`)

@@ -69,6 +69,33 @@ func generate(out *io.PipeWriter, format logFormat, lines, keys int) {
 	out.CloseWithError(w.Flush())
 }
 
+func TestMoreLinesOfTheSameKeysTakeNoMoreMemory(t *testing.T) {
+	// By the first mark all keys are met, and as many lines wait as ever will.
+	const first, last, lines = 50_000, 150_000, 200_000
+	cfg, err := replay.ConfigFromFlags([]string{"20/min"}, []string{"ip"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	log, w := io.Pipe()
+	defer log.Close()
+	go generate(w, logFormats["combined"], lines, 500)
+	var live []int64
+	options := replay.Options{Suggest: 99, Progress: func(requests int64) {
+		if len(live) == 0 && requests >= first || len(live) == 1 && requests >= last {
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			live = append(live, int64(stats.HeapAlloc))
+		}
+	}}
+	if _, err := replay.Run(t.Context(), cfg, []logs.Input{{Reader: log}}, options); err != nil {
+		t.Fatal(err)
+	}
+	if perLine := (live[1] - live[0]) / (last - first); perLine >= 24 {
+		t.Errorf("the heap grew from %d to %d bytes, by %d a line", live[0], live[1], perLine)
+	}
+}
+
 // BenchmarkReplay includes --suggest, and the time and memory that making the log takes.
 func BenchmarkReplay(b *testing.B) {
 	for _, c := range []struct {

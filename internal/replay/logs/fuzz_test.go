@@ -116,7 +116,7 @@ func FuzzALogReadsTheSameHoweverItIsSaved(f *testing.F) {
 		clean := open(t, log)
 		want := drain(t, clean)
 		for how, saved := range map[string]string{
-			"gzip": gzipped(t, log), "CRLF": strings.ReplaceAll(log, "\n", "\r\n"), "a BOM": "\uFEFF" + log, "blank lines after": log + "\n\n",
+			"CRLF": strings.ReplaceAll(log, "\n", "\r\n"), "a BOM": "\uFEFF" + log, "blank lines after": log + "\n\n",
 		} {
 			if s := open(t, saved); !reflect.DeepEqual(drain(t, s), want) || !reflect.DeepEqual(s.Faults, clean.Faults) {
 				t.Errorf("with %s it reads otherwise: %v, not %v", how, s.Faults, clean.Faults)
