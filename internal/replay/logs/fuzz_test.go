@@ -135,7 +135,7 @@ func FuzzLogsMergeInOrderAndLoseNothing(f *testing.F) {
 		var files [4]string
 		var last, latest [4]time.Duration
 		mayBeLate := map[string]bool{}
-		for i := 0; i < min(len(script)/2, mostLines); i++ {
+		for i := range min(len(script)/2, mostLines) {
 			n := script[2*i] % 4
 			if last[n] += time.Duration(int8(script[2*i+1])) * 10 * time.Second; files[n] == "" || last[n] > latest[n] {
 				latest[n] = last[n]
