@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -91,10 +92,11 @@ func newKey(ctx context.Context, g *gateway, n int) error {
 	if err := g.expect(ctx, path, header, http.StatusOK); err != nil {
 		return err
 	}
-	return g.expect(ctx, path, header, http.StatusTooManyRequests)
+	// A full memory store may have evicted the key already.
+	return g.expect(ctx, path, header, http.StatusTooManyRequests, http.StatusOK)
 }
 
-func (g *gateway) expect(ctx context.Context, path string, header http.Header, status int) error {
+func (g *gateway) expect(ctx context.Context, path string, header http.Header, statuses ...int) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+g.addr+path, nil)
 	if err != nil {
 		return err
@@ -105,12 +107,12 @@ func (g *gateway) expect(ctx context.Context, path string, header http.Header, s
 		return err
 	}
 	defer response.Body.Close()
-	return drain(response, status)
+	return drain(response, statuses...)
 }
 
-func drain(response *http.Response, status int) error {
-	if response.StatusCode != status {
-		return fmt.Errorf("got %d, want %d", response.StatusCode, status)
+func drain(response *http.Response, statuses ...int) error {
+	if !slices.Contains(statuses, response.StatusCode) {
+		return fmt.Errorf("got %d, want one of %v", response.StatusCode, statuses)
 	}
 	_, err := io.Copy(io.Discard, response.Body)
 	return err

@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	storeTimeout = 250 * time.Millisecond
+	// On a busy machine a sound store can keep missing the default of 250 ms.
+	storeTimeout = time.Second
 	// longestAnswer leaves slack for a busy machine.
 	longestAnswer = storeTimeout + 5*time.Second
 	// longestRecovery is below the minute after which go-redis would look for a new master anyway.

@@ -22,7 +22,7 @@ var soakTime = flag.Duration("soak", 0, "how long TestSoak runs, 2m or more; wit
 // max_keys is small, so that the memory store fills during the warm-up.
 const soakConfig = `
 admin: {listen: %q, token: soak-soak-soak-soak}
-store: {url: %q, max_keys: 2000}
+store: {url: %q, max_keys: 1000}
 idle_timeout: 3s
 trusted_proxies: [127.0.0.1]
 rules:
