@@ -15,10 +15,7 @@ import (
 	"time"
 )
 
-const (
-	get  = "GET /slow/%s HTTP/1.1\r\nHost: soak\r\n\r\n"
-	post = "POST /slow/upload HTTP/1.1\r\nHost: soak\r\nContent-Length: 10\r\n\r\n"
-)
+const post = "POST /slow/upload HTTP/1.1\r\nHost: soak\r\nContent-Length: 10\r\n\r\n"
 
 // visitors are the soak's clients. Those that stall never hang up, so only the gateway can free what they hold.
 var visitors = []struct {
@@ -32,14 +29,14 @@ var visitors = []struct {
 	}},
 	{"slow headers", time.Second, onConn(trickle("GET /slow/small HTTP/1.1\r\nHost: soak\r\nX-Slow: ", "0123456789\r\n\r\n"), readOK)},
 	{"slow body", time.Second, onConn(trickle(post, "0123456789"), readOK)},
-	{"slow reader", time.Second, onConn(send(get, "endless"), sip)},
+	{"slow reader", time.Second, onConn(get("endless"), sip)},
 	{"hangs up on an upload", time.Second, onConn(trickle(post, "012"))},
-	{"hangs up on the upstream", time.Second, onConn(send(get, "late"), rest)},
+	{"hangs up on the upstream", time.Second, onConn(get("late"), rest)},
 	{"silent", time.Second, onConn(awaitClose)},
-	{"idle", time.Second, onConn(send(get, "small"), readOK, awaitClose)},
+	{"idle", time.Second, onConn(get("small"), readOK, awaitClose)},
 	{"stalled headers", time.Second, onConn(trickle("GET /slow/small HTTP/1.1\r\n", "Host"), awaitClose)},
 	{"stalled body", time.Second, onConn(trickle(post, "012"), awaitClose)},
-	{"stalled reader", 2 * time.Second, onConn(send(get, "endless"), neverRead)},
+	{"stalled reader", 2 * time.Second, onConn(get("endless"), neverRead)},
 }
 
 func soakUpstream(t *testing.T) string {
@@ -138,7 +135,7 @@ func onConn(steps ...step) func(context.Context, *gateway, int) error {
 	}
 }
 
-func send(format, path string) step { return trickle(fmt.Sprintf(format, path), "") }
+func get(name string) step { return trickle("GET /slow/"+name+" HTTP/1.1\r\nHost: soak\r\n\r\n", "") }
 
 // trickle sends head at once, and tail byte by byte.
 func trickle(head, tail string) step {
