@@ -55,6 +55,7 @@ func (g *Gateway) ServeDoors(ctx context.Context, doors ...Door) error {
 			server.Handler, toDrain = counted(door.Handler, &active), append(toDrain, server)
 		}
 		server.Handler = limitStalls(server.Handler, server.IdleTimeout)
+		door.Listener = patientListener{door.Listener, server.IdleTimeout}
 		g.logger.Info(strings.TrimSpace(door.Name+" listening"), "address", door.Listener.Addr().String(), "tls", door.TLS, "store", store)
 		go func() { failed <- door.serve(server) }()
 	}

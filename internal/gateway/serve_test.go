@@ -136,6 +136,30 @@ routes: [{match: /rows, upstream: %q, rules: rows}, {match: /forwarded, upstream
 	}
 }
 
+func TestAStalledDownloadIsEnded(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		ended := make(chan struct{})
+		upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			defer close(ended)
+			for err := error(nil); err == nil; {
+				_, err = w.Write(make([]byte, 1<<16))
+			}
+		}))
+		defer upstream.Close()
+		s, _, _ := listen(t, fmt.Sprintf("idle_timeout: 500ms\nroutes: {match: /, upstream: %q}", upstream.URL))
+		var protocols http.Protocols
+		protocols.SetHTTP1(!http2)
+		protocols.SetUnencryptedHTTP2(http2)
+		unread := must((&http.Client{Transport: &http.Transport{Protocols: &protocols}}).Get(s.url))
+		select {
+		case <-ended:
+		case <-time.After(time.Minute):
+			t.Errorf("%s: the upstream is still held", unread.Proto)
+		}
+		unread.Body.Close()
+	}
+}
+
 func TestHeadersOver64KiBAreRefused(t *testing.T) {
 	s, _, _ := listen(t, "routes: {match: /a, upstream: 'http://127.0.0.1:9'}")
 	// The target, the host and each other header's line count. Headers that pass meet no route.

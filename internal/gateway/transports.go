@@ -60,27 +60,9 @@ func newTransport(kind transportKind) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return upstreamConn{conn.(*net.TCPConn), kind.timeout}, nil
+			// The wait for headers starts only once the body is sent, so an upstream
+			// that reads nothing would otherwise never time out.
+			return patientConn{conn.(*net.TCPConn), kind.timeout}, nil
 		},
 	}
-}
-
-// upstreamConn fails a write that stalls. The wait for headers starts only once
-// the body is sent, so an upstream that reads nothing would otherwise never time out.
-type upstreamConn struct {
-	halfCloser
-	timeout time.Duration
-}
-
-// halfCloser hides a TCP connection's ReadFrom, which would bypass Write.
-type halfCloser interface {
-	net.Conn
-	CloseWrite() error
-}
-
-func (c upstreamConn) Write(p []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(c.timeout)); err != nil {
-		return 0, err
-	}
-	return c.halfCloser.Write(p)
 }
