@@ -2,16 +2,37 @@ GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/.tools/bin/golangci-lint-$(GOLANGCI_VERSION)
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod))
 
-.PHONY: build test lint servers
+FUZZTIME := 2m
+
+.PHONY: build dist test servers lint api chaos soak fuzz bench
 
 build:
 	CGO_ENABLED=0 go build -o sluice ./cmd/sluice
+
+dist:
+	@scripts/dist.sh
 
 test: servers
 	SLUICE_REQUIRE_SERVERS=1 go test -race ./...
 
 servers:
 	@scripts/install-servers.sh
+
+chaos: servers
+	SLUICE_REQUIRE_SERVERS=1 go test -count=1 -v -timeout 40m ./internal/chaos -run TestChaos -seeds=20
+
+soak: servers
+	SLUICE_REQUIRE_SERVERS=1 go test -count=1 -v -timeout 20m ./internal/chaos -run TestSoak -soak=10m
+
+fuzz:
+	@scripts/fuzz.sh -fuzztime $(FUZZTIME)
+
+bench:
+	@scripts/install-servers.sh wrk >&2
+	@cd bench && go run . $(ARGS)
+
+api:
+	go test ./internal/project -run TestRecord -record
 
 lint: $(GOLANGCI) node_modules/go.mod
 	for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI) run ./...) || exit 1; done

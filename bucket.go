@@ -12,6 +12,8 @@ import (
 // Bucket is one token bucket in this process. It is safe for concurrent use.
 // Its operations are those of [Limiter], without a key, and fail only on bad input.
 type Bucket struct {
+	_ [0]func()
+
 	clock *driver.Clock
 	// err is set if the Bucket was made from an invalid Policy, and refuses everything.
 	err error

@@ -70,6 +70,14 @@ const (
 	Reset = OnChange(meter.Afresh)
 )
 
+// String returns the way as a configuration file spells it.
+func (o OnChange) String() string {
+	if o > Reset {
+		return fmt.Sprintf("OnChange(%d)", uint8(o))
+	}
+	return [...]string{Proportional: "proportional", AsIs: "as_is", Additive: "additive", Reset: "reset"}[o]
+}
+
 const (
 	defaultKeep = 10 * time.Minute
 	// A forgotten bucket would start low again, so such buckets are kept longer.

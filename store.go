@@ -62,6 +62,8 @@ func (cfg StoreConfig) check() error {
 // Store holds the buckets of any number of limiters. It comes from
 // [NewMemoryStore], [NewStore], or the packages redisstore and pgstore.
 type Store struct {
+	_ [0]func()
+
 	// memory holds the buckets or, if there is a remote, the Local fallback.
 	memory   *memory.Store
 	clock    *driver.Clock

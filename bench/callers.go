@@ -65,6 +65,8 @@ var patient = sluice.StoreConfig{Timeout: time.Minute}
 // load is callers who each wait for one decision before they ask for the next.
 type load struct {
 	callers, keys int
+	// padding lengthens each key.
+	padding string
 	// limit is more than any run takes.
 	limit limit
 	// timedEvery spaces out the calls that are timed, where reading the clock costs as much as deciding.
@@ -80,7 +82,11 @@ func (l load) side(s *scope, name string, c contender) *side {
 		s.Fatalf("%s admitted %d of %d calls on a capacity of %d", name, got.admitted, got.decided, capacity)
 	}
 
-	keys, before := newKeys(l.keys), heapBytes()
+	keys := newKeys(l.keys)
+	for i := range keys {
+		keys[i] = l.padding + keys[i]
+	}
+	before := heapBytes()
 	callers := crowd{l, c(l.limit), keys}
 	// A limiter that keeps the caller's string pays for it. The buckets are made in
 	// another order than they are used in, or they would lie in memory in that order.

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"net/http"
 	"os/exec"
 	"path/filepath"
 
@@ -66,15 +69,28 @@ func startUpstream(s *scope) (addr string) {
 
 // startSluice has the admin listener on, and with it the metrics.
 func startSluice(s *scope, l gatewayLimit, upstream, store string) (url string) {
-	binary, addr := filepath.Join(s.TempDir(), "sluice"), testserver.FreeAddr(s)
+	binary, addr, admin := filepath.Join(s.TempDir(), "sluice"), testserver.FreeAddr(s), testserver.FreeAddr(s)
 	build := exec.CommandContext(s.Context(), "go", "build", "-o", binary, "./cmd/sluice")
 	build.Dir = ".."
 	if output, err := build.CombinedOutput(); err != nil {
 		s.Fatalf("%v: %s", err, output)
 	}
-	testserver.Start(s, exec.CommandContext(s.Context(), binary, "serve", "--listen", addr, "--admin", testserver.FreeAddr(s),
+	testserver.Start(s, exec.CommandContext(s.Context(), binary, "serve", "--listen", addr, "--admin", admin,
 		"--upstream", "http://"+upstream, "--limit", l.sluice, "--store", store)).AwaitListening(s, addr)
+	s.Cleanup(func() { checkNoneDegraded(s, admin) })
 	return "http://" + addr
+}
+
+// checkNoneDegraded keeps the local fallback from passing for speed.
+func checkNoneDegraded(s *scope, admin string) {
+	response, err := http.Get("http://" + admin + "/metrics")
+	s.check(err)
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(response.Body)
+	s.check(err)
+	if !bytes.Contains(metrics, []byte("\nsluice_store_errors_total 0\n")) {
+		s.Fatal("Sluice's store failed some calls")
+	}
 }
 
 func startTraefik(s *scope, l gatewayLimit, upstream, more string) (url string) {

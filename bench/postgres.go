@@ -26,6 +26,7 @@ func postgresWorks() []work {
 				l.side(s, "Sluice", ours(pgstore.Config{})),
 				l.side(s, "Sluice, advisory locks", ours(pgstore.Config{Locking: pgstore.Advisory, Table: "advisory_buckets"})),
 				rival(l.side(s, "a transaction each", transactionPerDecision(s, postgresPool(s, pg)))),
+				l.side(s, "one upsert each", upsertPerDecision(postgresPool(s, pg))),
 			}
 		}
 	}
@@ -98,4 +99,17 @@ func takeInTransaction(ctx context.Context, pool *pgxpool.Pool, key string, l li
 		return false, err
 	}
 	return true, tx.Commit(ctx)
+}
+
+// upsertPerDecision does the same in one statement, on the same table.
+func upsertPerDecision(pool *pgxpool.Pool) contender {
+	const refilled = `least($2::float8, b.tokens + greatest(0, extract(epoch FROM clock_timestamp() - b.at)::float8 / $3::float8))`
+	return func(l limit) decide {
+		return func(key string) (bool, error) {
+			tag, err := pool.Exec(context.Background(), `INSERT INTO peer_buckets AS b VALUES ($1, $2::float8 - 1, clock_timestamp())
+				ON CONFLICT (key) DO UPDATE SET tokens = `+refilled+` - 1, at = clock_timestamp() WHERE `+refilled+` >= 1`,
+				key, float64(l.capacity), l.perToken.Seconds())
+			return tag.RowsAffected() == 1, err
+		}
+	}
 }

@@ -21,7 +21,10 @@ var errZeroGrants = errors.New("a Grants must come from NewGrants")
 // on one rule until they expire. A grant pays if it covers a request's whole
 // cost, and otherwise the bucket does. Its balance lives in the rule's store, so
 // replicas together never pass it. It is ignored while that store is down.
-type Grants struct{ signer *engine.Signer }
+type Grants struct {
+	_      [0]func()
+	signer *engine.Signer
+}
 
 // NewGrants returns grants signed with a secret of 32 bytes or more. Every
 // middleware and gateway with the same secret honours them.
@@ -30,7 +33,7 @@ func NewGrants(secret []byte) (*Grants, error) {
 	if err != nil {
 		return nil, fmt.Errorf("httplimit: %w", err)
 	}
-	return &Grants{signer}, nil
+	return &Grants{signer: signer}, nil
 }
 
 // Issue returns a grant for the client to send in [GrantHeader], and when it

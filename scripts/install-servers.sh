@@ -12,6 +12,8 @@ programs=(
   "caddy caddy caddy caddy"
   "chromium chromium - -"
 )
+# Only the benchmarks need wrk.
+[ "${1:-}" != wrk ] || programs+=("wrk wrk wrk -")
 
 # The same places as internal/testserver looks in.
 for dir in "$PWD"/.tools/servers/{bin,sbin} /usr/sbin /usr/lib/postgresql/*/bin {/opt/homebrew,/usr/local}/opt/postgresql*/bin; do

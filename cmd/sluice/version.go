@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -8,14 +9,18 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// stampedVersion is set by the linker. Without it, the version is the module's.
+var stampedVersion string
+
 func newVersion() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs}
 	asJSON := addJSONFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		version, platform := "(devel)", runtime.GOOS+"/"+runtime.GOARCH
-		if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-			version = info.Main.Version
+		var ofModule string
+		if info, ok := debug.ReadBuildInfo(); ok {
+			ofModule = info.Main.Version
 		}
+		version, platform := cmp.Or(stampedVersion, ofModule, "(devel)"), runtime.GOOS+"/"+runtime.GOARCH
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]string{"version": version, "go": runtime.Version(), "platform": platform})
 		}

@@ -131,18 +131,36 @@ func (w *warnings) ofRule(cfg *config.Config, rule *config.Rule, kind stores.Kin
 	if long && kind != stores.Memory && rule.Limiter.OnStoreError == sluice.Local && !rule.HTTP.Shadow {
 		w.addf(rule.At, "the rule %q has a period over an hour and on_store_error: local, so an outage gives every key a fresh allowance; consider deny", rule.Name)
 	}
+	if lease := rule.Limiter.Lease; lease > 0 && kind != stores.Memory && !leasable(rule, lease) {
+		w.addf(rule.At, "the rule %q refills under two tokens in its lease of %s, so it never leases; lengthen or remove the lease", rule.Name, lease)
+	}
 	if rule.Key.Has(isAddress) && cfg.Listen != "" && !config.IsLoopback(cfg.Listen) && len(cfg.Proxies.Trusted) == 0 {
 		w.addf(rule.At, "the rule %q is by ip and there are no trusted_proxies, so behind a load balancer or a CDN all clients share its address", rule.Name)
 	}
 }
 
-// limitsOf returns every limit of a rule, those of its plans and overrides too.
-func limitsOf(rule *config.Rule) []sluice.Limit {
-	limits := rule.Limiter.Policy.Limits()
+// leasable reports whether any of a rule's policies refills a block that pays for two calls.
+func leasable(rule *config.Rule, lease time.Duration) bool {
+	tooSlow := func(l sluice.Limit) bool { return float64(l.Tokens)*float64(lease) < 2*float64(l.Period) }
+	return slices.ContainsFunc(policiesOf(rule), func(p sluice.Policy) bool {
+		return len(p.Limits()) > 0 && !slices.ContainsFunc(p.Limits(), tooSlow)
+	})
+}
+
+func policiesOf(rule *config.Rule) []sluice.Policy {
+	all := []sluice.Policy{rule.Limiter.Policy}
 	for _, policies := range []map[string]sluice.Policy{rule.HTTP.Plans, rule.HTTP.Overrides} {
 		for _, name := range slices.Sorted(maps.Keys(policies)) {
-			limits = append(limits, policies[name].Limits()...)
+			all = append(all, policies[name])
 		}
+	}
+	return all
+}
+
+// limitsOf returns every limit of a rule, those of its plans and overrides too.
+func limitsOf(rule *config.Rule) (limits []sluice.Limit) {
+	for _, policy := range policiesOf(rule) {
+		limits = append(limits, policy.Limits()...)
 	}
 	return limits
 }

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -33,10 +34,8 @@ type Rule struct {
 }
 
 var (
-	onChanges = choice(map[string]sluice.OnChange{
-		"proportional": sluice.Proportional, "as_is": sluice.AsIs, "additive": sluice.Additive, "reset": sluice.Reset,
-	})
-	onStoreErrors  = choice(map[string]sluice.OnStoreError{"local": sluice.Local, "allow": sluice.Allow, "deny": sluice.Deny})
+	onChanges      = choice(byName(sluice.Proportional, sluice.AsIs, sluice.Additive, sluice.Reset))
+	onStoreErrors  = choice(byName(sluice.Local, sluice.Allow, sluice.Deny))
 	headerFamilies = choice(map[string]httplimit.Headers{
 		"x-ratelimit": httplimit.XRateLimit, "ietf": httplimit.IETF, "spring-redis": httplimit.SpringRedis,
 	})
@@ -196,4 +195,12 @@ func (d *decoder) decodeOverrides(n node, key Key, anySource bool) map[string]sl
 		overrides[canonical], _ = policy(e.value)
 	}
 	return overrides
+}
+
+func byName[T fmt.Stringer](values ...T) map[string]T {
+	names := map[string]T{}
+	for _, value := range values {
+		names[value.String()] = value
+	}
+	return names
 }

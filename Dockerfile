@@ -1,0 +1,18 @@
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETOS TARGETARCH VERSION
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+    go build -trimpath -ldflags "-s -w -X main.stampedVersion=$VERSION" -o /sluice ./cmd/sluice
+
+FROM scratch
+# For https upstreams, a JWKS and stores over TLS.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /sluice /sluice
+USER 65532:65532
+EXPOSE 8080
+ENTRYPOINT ["/sluice"]
+# The default address is loopback, which nothing outside a container reaches.
+CMD ["serve", "--config", "/etc/sluice/sluice.yaml", "--listen", ":8080"]

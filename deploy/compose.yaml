@@ -1,0 +1,26 @@
+# Two gateways that share one limit through Redis, on ports 8080 and 8081.
+name: sluice
+
+x-gateway: &gateway
+  build: ..
+  volumes: ["./sluice.yaml:/etc/sluice/sluice.yaml:ro"]
+  read_only: true
+  cap_drop: [ALL]
+  # Longer than drain_timeout.
+  stop_grace_period: 35s
+  depends_on: [redis, service]
+
+services:
+  gateway-1:
+    <<: *gateway
+    ports: ["127.0.0.1:8080:8080"]
+  gateway-2:
+    <<: *gateway
+    ports: ["127.0.0.1:8081:8080"]
+  redis:
+    image: redis:7-alpine
+    # An evicted bucket would come back full.
+    command: [redis-server, --maxmemory, 256mb, --maxmemory-policy, noeviction]
+  # Put your own service here.
+  service:
+    image: nginx:stable-alpine

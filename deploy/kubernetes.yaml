@@ -1,0 +1,97 @@
+# Three gateways before a Service named "api". Set the image and the upstream, and create the
+# Secret "sluice" with the keys store-url and admin-token; see docs/deployment.md.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: sluice
+data:
+  sluice.yaml: |
+    listen: ":8080"
+    admin:
+      listen: ":9090"
+      token: ${env:SLUICE_ADMIN_TOKEN}
+    store:
+      url: ${env:SLUICE_STORE_URL}
+      replicas: 3
+    # Requests keep coming for a moment after SIGTERM, until the endpoints are updated.
+    shutdown_delay: 5s
+    # List your ingress or load balancer, or every client has its address.
+    # trusted_proxies: [10.0.0.0/8]
+    log: {format: json}
+    rules:
+      per-client: {key: ip, limit: [100/min, 10/s]}
+    routes:
+      - {match: /, upstream: "http://api", rules: [per-client]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sluice
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app.kubernetes.io/name: sluice}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: sluice}
+    spec:
+      automountServiceAccountToken: false
+      # Longer than shutdown_delay and drain_timeout together.
+      terminationGracePeriodSeconds: 40
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: sluice
+          image: sluice:local
+          args: [serve, --config, /etc/sluice/sluice.yaml]
+          env:
+            - name: SLUICE_STORE_URL
+              valueFrom:
+                secretKeyRef: {name: sluice, key: store-url}
+            - name: SLUICE_ADMIN_TOKEN
+              valueFrom:
+                secretKeyRef: {name: sluice, key: admin-token}
+          ports:
+            - {name: http, containerPort: 8080}
+            - {name: admin, containerPort: 9090}
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+          resources:
+            requests: {cpu: 250m, memory: 128Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          # The whole folder: a file mounted by subPath is never updated, so it would not reload.
+          volumeMounts:
+            - {name: config, mountPath: /etc/sluice, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: sluice}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: sluice
+spec:
+  selector: {app.kubernetes.io/name: sluice}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: sluice
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: sluice}

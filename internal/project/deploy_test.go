@@ -1,0 +1,74 @@
+package project
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+)
+
+func TestComposeSharesOneRedisBetweenItsGateways(t *testing.T) {
+	services, file := child(openDocument("deploy/compose.yaml").root, "services"), openDocument("deploy/sluice.yaml").root
+	parseConfig(t, read("deploy/sluice.yaml"))
+
+	gateways := 0
+	for _, service := range services {
+		if child(service)["build"] != nil {
+			gateways++
+			mount := strings.Split(first(child(service)["volumes"]).(string), ":")
+			if mount[0] != "./sluice.yaml" || !strings.Contains(read("Dockerfile"), `"--config", "`+mount[1]+`"`) {
+				t.Errorf("the image does not read %v", mount)
+			}
+		}
+	}
+	if gateways != 2 || child(file, "store")["replicas"] != gateways {
+		t.Errorf("%d gateways, and the store's replicas are %v", gateways, child(file, "store")["replicas"])
+	}
+	for _, address := range []any{child(file, "store")["url"], child(first(file["routes"]))["upstream"]} {
+		if services[must(url.Parse(address.(string))).Hostname()] == nil {
+			t.Errorf("no service answers at %s", address)
+		}
+	}
+}
+
+func first(list any) any { return list.([]any)[0] }
+
+func TestTheKubernetesManifestAgreesWithItsConfiguration(t *testing.T) {
+	kinds := map[any]object{}
+	for text := range strings.SplitSeq(read("deploy/kubernetes.yaml"), "\n---\n") {
+		var resource object
+		if err := yaml.Unmarshal([]byte(text), &resource); err != nil {
+			t.Fatal(err)
+		}
+		kinds[resource["kind"]] = resource
+	}
+	pod := child(kinds["Deployment"], "spec", "template", "spec")
+	container := child(first(pod["containers"]))
+	folder, name := path.Split(container["args"].([]any)[2].(string))
+	if child(first(container["volumeMounts"]))["mountPath"] != path.Clean(folder) {
+		t.Errorf("nothing is mounted at %s", folder)
+	}
+	text := child(kinds["ConfigMap"], "data")[name].(string)
+	cfg := parseConfig(t, text)
+
+	var listens []string
+	for _, port := range container["ports"].([]any) {
+		listens = append(listens, fmt.Sprint(":", child(port)["containerPort"]))
+	}
+	if !slices.Equal(listens, []string{cfg.Listen, cfg.Admin.Listen}) {
+		t.Errorf("the container's ports are %v", listens)
+	}
+	for _, variable := range container["env"].([]any) {
+		text = strings.ReplaceAll(text, fmt.Sprint("${env:", child(variable)["name"], "}"), "")
+	}
+	if strings.Contains(text, "${env:") {
+		t.Errorf("a variable is not set:\n%s", text)
+	}
+	if grace := pod["terminationGracePeriodSeconds"].(int); float64(grace) <= (cfg.ShutdownDelay + cfg.DrainTimeout).Seconds() {
+		t.Errorf("%d s cut the drain short", grace)
+	}
+}

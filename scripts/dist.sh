@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Builds the release archives and their checksums in dist/.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+version=${VERSION:-$(git describe --tags --always --dirty)}
+if [[ ! $version =~ ^[0-9A-Za-z][0-9A-Za-z.+-]*$ ]]; then
+  echo "VERSION may have only letters, digits, dots, + and -, unlike: $version" >&2
+  exit 1
+fi
+
+export CGO_ENABLED=0
+
+# The licences of the code in the binary ask to travel with it.
+print_notices() {
+  local module dir file
+  printf '===== Go\n\n'
+  # Homebrew keeps it beside GOROOT.
+  cat "$(go env GOROOT)/LICENSE" 2>/dev/null || cat "$(go env GOROOT)/../LICENSE"
+  printf '\n===== uPlot\n\n'
+  cat internal/dashboard/static/uplot/LICENSE
+  go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/sluice | sort -u |
+    while read -r module dir; do
+      for file in "$dir"/{LICENSE,NOTICE}*; do
+        [ -f "$file" ] || continue
+        printf '\n===== %s\n\n' "$module"
+        cat "$file"
+      done
+    done
+}
+
+rm -rf dist
+for platform in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64; do
+  export GOOS=${platform%/*} GOARCH=${platform#*/}
+  name=sluice_${version}_${GOOS}_$GOARCH
+  go build -trimpath -ldflags "-s -w -X main.stampedVersion=$version" -o "dist/$name/sluice" ./cmd/sluice
+  cp -R LICENSE README.md docs "dist/$name/"
+  print_notices >"dist/$name/NOTICES"
+  tar -C dist -czf "dist/$name.tar.gz" "$name"
+  rm -r "dist/$name"
+done
+
+cd dist
+if command -v sha256sum >/dev/null; then sha256sum -- *.tar.gz; else shasum -a 256 -- *.tar.gz; fi | tee SHA256SUMS
