@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -88,6 +89,11 @@ func (l *lane) run() {
 		}
 		if !l.execute(batch) {
 			return
+		}
+		if len(batch) > 1 {
+			// The callers just answered often ask again at once. Letting them run
+			// first fills the next batch, and costs nothing if none is runnable.
+			runtime.Gosched()
 		}
 		clear(batch)
 	}
