@@ -36,17 +36,28 @@ func newStatements(name tableName, cfg Config) statements {
 		read: `SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, ARRAY(
 			SELECT (SELECT state FROM ` + table + ` AS bucket WHERE bucket.key = wanted.key)
 			FROM unnest($1::text[]) WITH ORDINALITY AS wanted(key, place) ORDER BY place)`,
-		// Under an advisory lock the row may be new, or swept since it was read.
-		write: `INSERT INTO ` + table + ` AS bucket (key, state, expires_at)
-			SELECT key, state, clock_timestamp() + ttl * interval '1 microsecond'
-			FROM unnest($1::text[], $2::bytea[], $3::bigint[]) AS written(key, state, ttl)
-			ON CONFLICT (key) DO UPDATE SET state = excluded.state, expires_at = excluded.expires_at`,
+		write:  writeSQL(table, cfg.Locking),
 		delete: `DELETE FROM ` + table + ` WHERE key = ANY($1::text[])`,
 
 		// A sweep that a crash undoes is simply done again.
 		configureSweep: configureSQL(cfg.Timeout, true),
 		sweep:          sweepSQL(table),
 	}
+}
+
+// writeSQL takes keys, states and TTLs. A locked row is there to update, which is
+// cheaper. Under an advisory lock it may be new, or swept since it was read.
+func writeSQL(table string, locking Locking) string {
+	if locking == Row {
+		// With no join, there is no plan that a table's growth could make bad.
+		return `UPDATE ` + table + ` SET state = ($2::bytea[])[array_position($1::text[], key)],
+			expires_at = clock_timestamp() + ($3::bigint[])[array_position($1::text[], key)] * interval '1 microsecond'
+			WHERE key = ANY($1::text[])`
+	}
+	return `INSERT INTO ` + table + ` AS bucket (key, state, expires_at)
+		SELECT key, state, clock_timestamp() + ttl * interval '1 microsecond'
+		FROM unnest($1::text[], $2::bytea[], $3::bigint[]) AS written(key, state, ttl)
+		ON CONFLICT (key) DO UPDATE SET state = excluded.state, expires_at = excluded.expires_at`
 }
 
 // configureSQL sets everything for one transaction only, as the session may be

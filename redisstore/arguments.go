@@ -47,7 +47,7 @@ func appendArguments(args []any, ledger *driver.Ledger, now clock) []any {
 	if plain < len(uses) {
 		for _, call := range ledger.Calls {
 			for i := range call.Claims {
-				if key := ledger.Index(call.Keys[i]); !uses[key].plain {
+				if key := call.Rows[i]; !uses[key].plain {
 					p.add(&call.Claims[i], key, 1, i+1 < len(call.Claims))
 				}
 			}
@@ -66,7 +66,7 @@ func usesOf(ledger *driver.Ledger) []keyUse {
 	uses := make([]keyUse, len(ledger.Keys))
 	for _, call := range ledger.Calls {
 		for i := range call.Claims {
-			c, use := &call.Claims[i], &uses[ledger.Index(call.Keys[i])]
+			c, use := &call.Claims[i], &uses[call.Rows[i]]
 			if use.times++; use.times == 1 {
 				limits := c.Profile.Policy.Limits
 				use.first = c

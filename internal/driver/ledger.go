@@ -29,7 +29,7 @@ type Row struct {
 	decoded bool
 }
 
-// NewLedger returns an empty ledger for calls.
+// NewLedger returns an empty ledger for calls, and sets their Rows.
 func NewLedger(calls []*Call) *Ledger {
 	keys := make([]string, 0, len(calls))
 	for _, c := range calls {
@@ -37,13 +37,14 @@ func NewLedger(calls []*Call) *Ledger {
 	}
 	slices.Sort(keys)
 	keys = slices.Compact(keys)
+	for _, c := range calls {
+		c.Rows = c.Rows[:0]
+		for _, key := range c.Keys {
+			row, _ := slices.BinarySearch(keys, key)
+			c.Rows = append(c.Rows, row)
+		}
+	}
 	return &Ledger{Calls: calls, Keys: keys, Rows: make([]Row, len(keys))}
-}
-
-// Index returns the place of one of the calls' keys in Keys.
-func (l *Ledger) Index(key string) int {
-	i, _ := slices.BinarySearch(l.Keys, key)
-	return i
 }
 
 // Run decides the calls in order. It may run again once every Row is set anew.
@@ -51,8 +52,8 @@ func (l *Ledger) Run(nowMicros int64) {
 	rows := make([]*Row, 0, 4)
 	for _, call := range l.Calls {
 		rows, call.Err = rows[:0], nil
-		for i, key := range call.Keys {
-			row, claim := &l.Rows[l.Index(key)], &call.Claims[i]
+		for i, index := range call.Rows {
+			row, claim := &l.Rows[index], &call.Claims[i]
 			if err := row.read(claim); err != nil {
 				call.Err = err
 			}

@@ -24,6 +24,8 @@ type Call struct {
 	Claims []Claim
 	// Keys holds each claim's stored key.
 	Keys []string
+	// Rows holds each claim's place in the call's Ledger.
+	Rows []int
 	// Slot is the Partitioner's slot for all of Keys.
 	Slot int
 	// Err fails this call alone.

@@ -21,12 +21,13 @@ func PostgresProxy(tb testing.TB, pg *PostgresServer) *PostgresLink {
 }
 
 // LoseCommitReply cuts the next connection on which the server commits an
-// INSERT, before the client hears of it.
+// INSERT or an UPDATE, before the client hears of it.
 func (l *PostgresLink) LoseCommitReply() {
 	var lost atomic.Bool
 	l.SetCutter(func(_, reply []byte) (int, bool) {
 		// The server sends the command tags of a short pipeline in one write.
-		committed := bytes.Contains(reply, []byte("INSERT 0 ")) && bytes.Contains(reply, []byte("COMMIT\x00"))
+		wrote := bytes.Contains(reply, []byte("INSERT 0 ")) || bytes.Contains(reply, []byte("UPDATE "))
+		committed := wrote && bytes.Contains(reply, []byte("COMMIT\x00"))
 		return 0, committed && !lost.Swap(true)
 	})
 }

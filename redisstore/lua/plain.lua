@@ -5,21 +5,23 @@
 
 local remaining = claims:sub(offset + plainClaims * claimBytes)
 do
-  local current, header, keep, capacity, rate, period
+  local KEYS, format = KEYS, string.format
+  local current, header, layout, keep, capacity, rate, period
   for _ = 1, plainClaims do
     local k, p, times, n = unpackAt('<HHxxHd', claims, offset)
     if p ~= current then
       current, header = p, ARGV[2 * p]
       keep, capacity, rate, period = unpackAt('<i8xxi8i8i8', header, 6)
+      layout = '<c' .. #header .. 'i8i8i8i8'
     end
 
     local data, tokens, fraction = reply[k], nil, 0
     if not data then
       tokens = unpackAt('<i8', ARGV[2 * p + 1], 2)
-    elseif #data == #header + 32 and data:sub(1, #header) == header then
-      local at, pause, held, progress = unpackAt('<i8i8i8i8', data, #header + 1)
+    elseif #data == #header + 32 then
+      local stored, at, pause, held, progress = unpackAt(layout, data)
       local elapsed = now - at
-      if elapsed >= 0 and elapsed < keep and pause == 0 and at >= -meter.MaxInstant
+      if stored == header and elapsed >= 0 and elapsed < keep and pause == 0 and at >= -meter.MaxInstant
         and held >= -meter.MaxBalance and held < capacity and progress >= 0 and progress < period then
         tokens, fraction = mulAddDiv(elapsed, rate, progress, period)
         tokens = tokens + held
@@ -41,9 +43,13 @@ do
         untilFull = mulAddDiv(capacity - tokens - 1, period, period - fraction + rate - 1, rate)
       end
       local ttl = (untilFull < meter.MaxWait and untilFull or meter.MaxWait) + keep
-      -- NX fails on a key of another type, which MGET reads as nil.
-      written = call('SET', KEYS[k], pack('<c0i8i8i8i8', header, now, 0, tokens, fraction),
-        'PX', string.format('%d', (ttl + 999) / 1000), data and 'XX' or 'NX')
+      local state, millis = pack(layout, header, now, 0, tokens, fraction), format('%d', (ttl + 999) / 1000)
+      if data then
+        written = call('SET', KEYS[k], state, 'PX', millis)
+      else
+        -- NX fails on a key of another type, which MGET reads as nil.
+        written = call('SET', KEYS[k], state, 'PX', millis, 'NX')
+      end
     end
     if not written then
       remaining = remaining .. claims:sub(offset, offset + claimBytes - 1)
