@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"runtime/metrics"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +22,7 @@ const (
 	agent          = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36"
 )
 
-// logFormat has a line with a ~ for each of its client and its time, in either order.
+// logFormat has a line with a ~ for each of its client and its time, in either order, and then one for a book.
 type logFormat struct {
 	line, layout string
 	timeFirst    bool
@@ -29,24 +30,25 @@ type logFormat struct {
 
 var logFormats = map[string]logFormat{
 	"combined": {
-		line:   `~ - - [~] "GET /books/1234/reviews?page=2 HTTP/1.1" 200 5120 "https://shop.test/books/1234" "` + agent + `"`,
+		line:   `~ - - [~] "GET /books/~/reviews?page=2 HTTP/1.1" 200 5120 "https://shop.test/books/1234" "` + agent + `"`,
 		layout: "02/Jan/2006:15:04:05 -0700",
 	},
 	"sluice": {
-		line: `{"time":"~","msg":"request","client":"~","method":"GET","host":"shop.test","path":"/books/1234/reviews",` +
+		line: `{"time":"~","msg":"request","client":"~","method":"GET","host":"shop.test","path":"/books/~/reviews",` +
 			`"status":200,"duration_ms":1.52,"route":"books","outcome":"allowed"}`,
 		layout: "2006-01-02T15:04:05.000000Z07:00", timeFirst: true,
 	},
 }
 
 // generate writes a busy site's log, whose lines are up to a minute out of order.
-// A tenth of them are from a few heavy clients.
+// A tenth of them are from a few heavy clients. Of a million books, the nth is read about 1/n^1.2 as often as the first.
 func generate(out *io.PipeWriter, format logFormat, lines, keys int) {
 	w, random := bufio.NewWriterSize(out, 64<<10), rand.New(rand.NewPCG(5, 6))
 	parts, clients := strings.Split(format.line+"\n", "~"), make([]string, keys)
 	for i := range clients {
 		clients[i] = fmt.Sprintf("10.%d.%d.%d", i>>16, i>>8&255, i&255)
 	}
+	books := rand.NewZipf(random, 1.2, 1, 1e6)
 	var stamps [lateSeconds]string
 	for i := -lateSeconds * linesPerSecond; i < lines; i++ {
 		if second := i/linesPerSecond + lateSeconds; i%linesPerSecond == 0 {
@@ -62,7 +64,7 @@ func generate(out *io.PipeWriter, format logFormat, lines, keys int) {
 		if format.timeFirst {
 			first, second = second, first
 		}
-		for _, text := range [...]string{parts[0], first, parts[1], second, parts[2]} {
+		for _, text := range [...]string{parts[0], first, parts[1], second, parts[2], strconv.FormatUint(books.Uint64(), 10), parts[3]} {
 			_, _ = w.WriteString(text) // Flush reports it
 		}
 	}

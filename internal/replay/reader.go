@@ -1,10 +1,8 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"net/http"
-	"net/url"
 
 	"github.com/sluice/sluice/httplimit"
 	"github.com/sluice/sluice/internal/config"
@@ -36,20 +34,18 @@ type resolved struct {
 // reader takes logged requests to their routes and keys, as the gateway would. It touches no bucket.
 type reader struct {
 	config  *config.Config
-	host    string
-	router  *router.Router
+	routing routing
 	apiKeys *identity.Identifier
 	// resolvers pairs with router.Routes.
 	resolvers []resolveFunc
 	// doubts is complete once the last batch is sent.
 	doubts doubts
 
-	entry   *logs.Entry
-	request http.Request
+	entry *logs.Entry
 }
 
 func (r *reader) prepare(cfg *config.Config, host string, rt *router.Router) {
-	r.config, r.host, r.router = cfg, host, rt
+	r.config, r.routing = cfg, routing{router: rt, host: host, recent: map[requestLine]*routed{}}
 	r.apiKeys = identity.New(identity.Config{APIKeys: cfg.Identity.APIKeys}, nil, nil, nil)
 	for _, route := range rt.Routes {
 		r.resolvers = append(r.resolvers, route.Limit.Wrap(nil).(interface{ NewResolver() resolveFunc }).NewResolver())
@@ -84,35 +80,25 @@ func (r *reader) fill(b *batch, stream *logs.Stream) (err error) {
 		request := resolved{at: r.entry.At, status: r.entry.Status, late: r.entry.Late}
 		if request.late {
 			r.doubts.late++
-		} else if request.route = r.match(r.entry); request.route == nil {
+		} else if request.route = r.resolve(b); request.route == nil {
 			r.doubts.unmatched++
-		} else {
-			b.resolutions = r.resolvers[request.route.Index](b.resolutions, &r.request)
 		}
 		b.requests = append(b.requests, request)
 	}
 	return nil
 }
 
-// match makes e the request at hand, and returns its route or nil.
-func (r *reader) match(e *logs.Entry) *router.Route {
-	target, err := url.ParseRequestURI(e.Target)
-	if err != nil {
+// resolve returns the route of the entry at hand, or nil, and adds its resolutions to b.
+func (r *reader) resolve(b *batch) *router.Route {
+	found := r.routing.find(r.entry)
+	if found == nil {
 		return nil
 	}
-	r.request = http.Request{
-		Method: e.Method, URL: target, Host: cmp.Or(target.Host, e.Host, r.host),
-		RemoteAddr: e.Client.String(), Header: e.Header, Body: http.NoBody,
+	r.doubts.observe(r.entry, &found.request, &r.config.Proxies)
+	if found.route != nil {
+		b.resolutions = r.resolvers[found.route.Index](b.resolutions, &found.request)
 	}
-	r.doubts.observe(e, &r.request, &r.config.Proxies)
-	route, path, err := r.router.Match(&r.request)
-	if err == nil {
-		_, err = route.Rewriter.Apply(path)
-	}
-	if err != nil {
-		return nil
-	}
-	return route
+	return found.route
 }
 
 // identify takes a logged identity, or else that of a logged API key.

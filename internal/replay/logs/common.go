@@ -89,6 +89,9 @@ func cutQuoted(text string) (value, rest string, closed bool) {
 	if !strings.HasPrefix(text, `"`) {
 		return "", "", false
 	}
+	if value, rest, closed = strings.Cut(text[1:], `"`); closed && !strings.Contains(value, `\`) {
+		return value, strings.TrimPrefix(rest, " "), true
+	}
 	for end := 1; end < len(text); end++ {
 		switch text[end] {
 		case '\\':
@@ -102,10 +105,8 @@ func cutQuoted(text string) (value, rest string, closed bool) {
 
 // unescape relies on the escapes of Apache and nginx being among Go's.
 func unescape(quoted string) string {
-	if strings.Contains(quoted, `\`) {
-		if value, err := strconv.Unquote(quoted); err == nil {
-			return value
-		}
+	if value, err := strconv.Unquote(quoted); err == nil {
+		return value
 	}
 	return quoted[1 : len(quoted)-1]
 }
