@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -14,8 +15,7 @@ func limitStalls(next http.Handler, patience time.Duration) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.ProtoMajor == 2 {
 			stream := &patientStream{w, http.NewResponseController(w), patience}
-			// net/http sends the rest once the handler has returned.
-			defer stream.startWaiting()
+			defer stream.awaitRest(r.Context())
 			w = stream
 		} else if r.ContentLength != 0 {
 			body := &patientBody{ReadCloser: r.Body, control: http.NewResponseController(w), patience: patience}
@@ -59,6 +59,14 @@ type patientStream struct {
 
 func (s *patientStream) startWaiting() { _ = s.control.SetWriteDeadline(time.Now().Add(s.patience)) }
 func (s *patientStream) stopWaiting()  { _ = s.control.SetWriteDeadline(time.Time{}) }
+
+// awaitRest bounds what net/http sends once the handler has returned. On a stream
+// that is closed, nothing would stop the timer, which holds the connection's memory.
+func (s *patientStream) awaitRest(request context.Context) {
+	if request.Err() == nil {
+		s.startWaiting()
+	}
+}
 
 func (s *patientStream) Write(p []byte) (int, error) {
 	s.startWaiting()
