@@ -54,12 +54,20 @@ func exchangeOf(ctx context.Context) *exchange {
 	return e
 }
 
-func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	gen, e := g.current.Load(), &exchange{}
+// begin returns a request's exchange, and the request that carries it.
+func (gen *Generation) begin(w http.ResponseWriter, r *http.Request) (*exchange, *http.Request) {
+	e := &exchange{}
 	e.Writer = web.Writer{ResponseWriter: w, Finisher: e}
-	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
 	if gen.access != nil {
 		e.record = &accessRecord{start: time.Now()}
+	}
+	return e, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	gen := g.current.Load()
+	e, r := gen.begin(w, r)
+	if gen.access != nil {
 		// The proxy ends a broken response with a panic.
 		defer gen.access.write(r, e)
 	}

@@ -1,12 +1,10 @@
 package gateway
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sluice/sluice/httplimit"
 	"github.com/sluice/sluice/internal/config"
@@ -20,11 +18,9 @@ var errDotsLeaveRoute = errors.New("the path has a dot segment, and belongs to a
 // Judge answers for a request that another proxy will forward. It refuses as
 // ServeHTTP would, and admits with an empty 200, as it does whatever has no route.
 func (g *Gateway) Judge(w http.ResponseWriter, r *http.Request) {
-	gen, e := g.current.Load(), &exchange{}
-	e.Writer = web.Writer{ResponseWriter: w, Finisher: e}
-	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+	gen := g.current.Load()
+	e, r := gen.begin(w, r)
 	if gen.access != nil {
-		e.record = &accessRecord{start: time.Now()}
 		defer gen.access.write(r, e)
 	}
 	found, path, err := gen.Router.Match(r)
