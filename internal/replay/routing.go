@@ -21,6 +21,8 @@ type routing struct {
 	// host is that of the requests whose line names none.
 	host   string
 	recent map[requestLine]*routed
+	// last is the only result that holds headers, which may be large.
+	last *routed
 }
 
 type requestLine struct{ method, host, target string }
@@ -38,17 +40,25 @@ func (r *routing) find(e *logs.Entry) *routed {
 	if found == nil {
 		found = r.match(e)
 		// A preflight's route depends on its headers too.
-		if found != nil && e.Method != http.MethodOptions && len(e.Method)+len(e.Host)+len(e.Target) <= maxRememberedBytes {
+		if found != nil && e.Method != http.MethodOptions && textBytes(e) <= maxRememberedBytes {
 			if len(r.recent) >= maxRemembered {
 				clear(r.recent)
 			}
 			r.recent[line] = found
 		}
 	}
-	if found != nil {
+	if r.last != nil {
+		r.last.request.Header = nil
+	}
+	if r.last = found; found != nil {
 		found.request.RemoteAddr, found.request.Header = e.Client.String(), e.Header
 	}
 	return found
+}
+
+// textBytes is what remembering e's target keeps alive, as its fields share one allocation.
+func textBytes(e *logs.Entry) int {
+	return len(e.Method) + len(e.Host) + len(e.Target) + len(e.User) + len(e.Tenant) + len(e.APIKey) + len(e.Plan)
 }
 
 func (r *routing) match(e *logs.Entry) *routed {
