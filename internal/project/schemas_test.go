@@ -72,6 +72,10 @@ func httpAPI() (lines []string) {
 	d := openDocument("docs/openapi.yaml")
 	for path, methods := range child(d.root, "paths") {
 		for method, operation := range child(methods) {
+			// A path also lists its servers.
+			if child(operation) == nil {
+				continue
+			}
 			call := strings.ToUpper(method) + " " + path
 			lines = append(lines, call)
 			parameters, _ := child(operation)["parameters"].([]any)
