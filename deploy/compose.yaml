@@ -6,8 +6,8 @@ x-gateway: &gateway
   volumes: ["./sluice.yaml:/etc/sluice/sluice.yaml:ro"]
   read_only: true
   cap_drop: [ALL]
-  # Longer than drain_timeout.
-  stop_grace_period: 35s
+  # Longer than drain_timeout and the 5 s for closing the store together.
+  stop_grace_period: 40s
   depends_on: [redis, service]
 
 services:

@@ -38,8 +38,8 @@ spec:
       labels: {app.kubernetes.io/name: sluice}
     spec:
       automountServiceAccountToken: false
-      # Longer than shutdown_delay and drain_timeout together.
-      terminationGracePeriodSeconds: 40
+      # Longer than shutdown_delay, drain_timeout and the 5 s for closing the store together.
+      terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -10,6 +10,8 @@ if [[ ! $version =~ ^[0-9A-Za-z][0-9A-Za-z.+-]*$ ]]; then
 fi
 
 export CGO_ENABLED=0
+# Or macOS's tar adds a ._ file for each file's attributes.
+export COPYFILE_DISABLE=1
 
 # The licences of the code in the binary ask to travel with it.
 print_notices() {

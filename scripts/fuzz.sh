@@ -3,10 +3,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# On its own line, so that a failed search stops the script.
+targets=$(git grep --no-line-number --no-column --no-color -oE '^func Fuzz[A-Za-z0-9_]*' -- '*_test.go')
+
 failed=0
 while IFS=: read -r file declaration; do
   target=${declaration#func }
   echo "== $target"
   go test "./$(dirname "$file")" -run '^$' -fuzz "^$target\$" -fuzzminimizetime 10x "$@" </dev/null || failed=1
-done < <(git grep -oE '^func Fuzz[A-Za-z0-9_]*' -- '*_test.go')
+done <<<"$targets"
 exit $failed
