@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ import (
 
 var (
 	methodSyntax   = regexp.MustCompile(`^[A-Za-z][A-Za-z-]*$`)
-	hostSyntax     = regexp.MustCompile(`^((\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:]+\])$`)
+	hostSyntax     = regexp.MustCompile(`^((\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*\.?|\[[0-9a-f.]*:[0-9a-f:.]*\])$`)
 	wildcardSyntax = regexp.MustCompile(`^(\*|\{[A-Za-z_][\w-]*\})$`)
 )
 
@@ -38,10 +39,10 @@ func ParsePattern(text string) (Pattern, error) {
 		return Pattern{}, errors.New("want [METHOD ][HOST]/path, such as GET /books/{id} or api.example.com/")
 	}
 	host, path, _ := strings.Cut(fields[0], "/")
-	if p.host = strings.TrimSuffix(strings.ToLower(host), "."); host != "" && !hostSyntax.MatchString(p.host) {
+	if host != "" && !isHost(strings.ToLower(host)) {
 		return Pattern{}, fmt.Errorf("%q is not a host name; it has no port, and a wildcard only as a leading *.", host) //nolint:revive,staticcheck // the dot is syntax
 	}
-	p.host = strings.Trim(p.host, "[]")
+	p.host = bareHost(host)
 	parts := strings.Split(path, "/")
 	if last := parts[len(parts)-1]; last == "" || last == "**" {
 		p.subtree, parts = true, parts[:len(parts)-1]
@@ -152,9 +153,20 @@ func (p *Pattern) Match(r *Request, setParam func(name, value string)) bool {
 	return true
 }
 
+func isHost(host string) bool {
+	_, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return hostSyntax.MatchString(host) && (host[0] != '[' || err == nil)
+}
+
+// bareHost gives all the spellings of a host the same text.
 func bareHost(host string) string {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
-	return strings.Trim(strings.ToLower(host), "[].")
+	if host = strings.Trim(strings.ToLower(host), "[]."); strings.Contains(host, ":") {
+		if addr, err := netip.ParseAddr(host); err == nil {
+			return addr.String()
+		}
+	}
+	return host
 }

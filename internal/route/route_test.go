@@ -93,3 +93,20 @@ func TestParametersCannotHideSegments(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostInBracketsIsAnAddressInAnySpelling(t *testing.T) {
+	for _, bad := range []string{"[:1]/", "[::1]./", "[abc]/", "[1.2.3.4]/"} {
+		if _, err := ParsePattern(bad); err == nil {
+			t.Errorf("%s is accepted", bad)
+		}
+	}
+	p, err := ParsePattern("[2001:DB8:0::1]/")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for host, want := range map[string]bool{"[2001:db8::1]": true, "[2001:0db8:0:0:0:0:0:1]:8080": true, "[2001:db8::2]": false} {
+		if got := p.Match(&Request{Host: host}, nil); got != want {
+			t.Errorf("%s matches: %t", host, got)
+		}
+	}
+}
