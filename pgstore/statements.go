@@ -9,6 +9,7 @@ import (
 
 const (
 	beginSQL        = `BEGIN ISOLATION LEVEL READ COMMITTED`
+	clockSQL        = `(extract(epoch FROM clock_timestamp()) * 1000000)::bigint`
 	lockAdvisorySQL = `SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1::bigint[]) AS id`
 
 	// A DO block has neither parameters nor results, so both go through settings.
@@ -23,8 +24,8 @@ const (
 
 // statements is the SQL that depends on a store's table and settings.
 type statements struct {
-	configure, lockRows, lockEach, read, write, delete string
-	configureSweep, sweep                              string
+	configure, lockRows, lockEach, lockAndReadOne, read, write, delete string
+	configureSweep, sweep                                              string
 }
 
 func newStatements(name tableName, cfg Config) statements {
@@ -33,7 +34,11 @@ func newStatements(name tableName, cfg Config) statements {
 		configure: configureSQL(cfg.Timeout, cfg.AsyncCommit),
 		lockRows:  lockRowsSQL(table, "$1::text[]"),
 		lockEach:  lockEachSQL(table, cfg.Timeout),
-		read: `SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, ARRAY(
+		// RETURNING runs once the row is locked. For one key, a spare version of the
+		// row costs less than a second statement.
+		lockAndReadOne: `INSERT INTO ` + table + ` AS bucket (key, state, expires_at) VALUES ($1::text, '', '-infinity')
+			ON CONFLICT (key) DO UPDATE SET state = bucket.state RETURNING ` + clockSQL + `, state`,
+		read: `SELECT ` + clockSQL + `, ARRAY(
 			SELECT (SELECT state FROM ` + table + ` AS bucket WHERE bucket.key = wanted.key)
 			FROM unnest($1::text[]) WITH ORDINALITY AS wanted(key, place) ORDER BY place)`,
 		write:  writeSQL(table, cfg.Locking),

@@ -44,8 +44,8 @@ func (tx *transaction) run(ctx context.Context, fn updateFunc) error {
 	return tx.writeAndCommit(ioCtx)
 }
 
-// lockAndRead is the first round trip. The read is a statement of its own, so
-// that its snapshot and its clock are from after the wait for the locks.
+// lockAndRead is the first round trip. The read of several keys is a statement of
+// its own, so that its snapshot and its clock are from after the wait for the locks.
 func (tx *transaction) lockAndRead(ctx context.Context) (time.Time, error) {
 	var (
 		batch   pgx.Batch
@@ -55,12 +55,17 @@ func (tx *transaction) lockAndRead(ctx context.Context) (time.Time, error) {
 	)
 	batch.Queue(beginSQL)
 	batch.Queue(tx.sql.configure)
-	if tx.skipBlocked {
-		tx.queueLockEach(&batch, &blocked)
+	if len(tx.keys) == 1 && tx.locking == Row && !tx.skipBlocked {
+		states = make([][]byte, 1)
+		batch.Queue(tx.sql.lockAndReadOne, tx.keys[0]).QueryRow(func(row pgx.Row) error { return row.Scan(&micros, &states[0]) })
 	} else {
-		tx.queueLockAll(&batch)
+		if tx.skipBlocked {
+			tx.queueLockEach(&batch, &blocked)
+		} else {
+			tx.queueLockAll(&batch)
+		}
+		batch.Queue(tx.sql.read, tx.keys).QueryRow(func(row pgx.Row) error { return row.Scan(&micros, &states) })
 	}
-	batch.Queue(tx.sql.read, tx.keys).QueryRow(func(row pgx.Row) error { return row.Scan(&micros, &states) })
 	if err := tx.conn.SendBatch(ctx, &batch).Close(); err != nil {
 		return time.Time{}, err
 	}
