@@ -55,16 +55,17 @@ func (tx *transaction) lockAndRead(ctx context.Context) (time.Time, error) {
 	)
 	batch.Queue(beginSQL)
 	batch.Queue(tx.sql.configure)
-	if len(tx.keys) == 1 && tx.locking == Row && !tx.skipBlocked {
+	readAll := func(row pgx.Row) error { return row.Scan(&micros, &states) }
+	switch {
+	case tx.skipBlocked:
+		tx.queueLockEach(&batch, &blocked)
+		batch.Queue(tx.sql.read, tx.keys).QueryRow(readAll)
+	case len(tx.keys) == 1 && tx.locking == Row:
 		states = make([][]byte, 1)
 		batch.Queue(tx.sql.lockAndReadOne, tx.keys[0]).QueryRow(func(row pgx.Row) error { return row.Scan(&micros, &states[0]) })
-	} else {
-		if tx.skipBlocked {
-			tx.queueLockEach(&batch, &blocked)
-		} else {
-			tx.queueLockAll(&batch)
-		}
-		batch.Queue(tx.sql.read, tx.keys).QueryRow(func(row pgx.Row) error { return row.Scan(&micros, &states) })
+	default:
+		tx.queueLockAll(&batch)
+		batch.Queue(tx.sql.read, tx.keys).QueryRow(readAll)
 	}
 	if err := tx.conn.SendBatch(ctx, &batch).Close(); err != nil {
 		return time.Time{}, err

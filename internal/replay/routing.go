@@ -21,8 +21,8 @@ type routing struct {
 	// host is that of the requests whose line names none.
 	host   string
 	recent map[requestLine]*routed
-	// last is the only result that holds headers, which may be large.
-	last *routed
+	// current is find's result. Only this copy holds headers, which may be large.
+	current routed
 }
 
 type requestLine struct{ method, host, target string }
@@ -38,22 +38,20 @@ func (r *routing) find(e *logs.Entry) *routed {
 	line := requestLine{e.Method, e.Host, e.Target}
 	found := r.recent[line]
 	if found == nil {
-		found = r.match(e)
+		if found = r.match(e); found == nil {
+			return nil
+		}
 		// A preflight's route depends on its headers too.
-		if found != nil && e.Method != http.MethodOptions && textBytes(e) <= maxRememberedBytes {
+		if e.Method != http.MethodOptions && textBytes(e) <= maxRememberedBytes {
 			if len(r.recent) >= maxRemembered {
 				clear(r.recent)
 			}
 			r.recent[line] = found
 		}
 	}
-	if r.last != nil {
-		r.last.request.Header = nil
-	}
-	if r.last = found; found != nil {
-		found.request.RemoteAddr, found.request.Header = e.Client.String(), e.Header
-	}
-	return found
+	r.current = *found
+	r.current.request.RemoteAddr, r.current.request.Header = e.Client.String(), e.Header
+	return &r.current
 }
 
 // textBytes is what remembering e's target keeps alive, as its fields share one allocation.
@@ -74,5 +72,6 @@ func (r *routing) match(e *logs.Entry) *routed {
 			found.route = route
 		}
 	}
+	found.request.Header = nil
 	return found
 }
