@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"flag"
 	"path"
 	"reflect"
 	"runtime"
@@ -11,9 +10,6 @@ import (
 
 // TestWithoutTheFastPath repeats the tests that depend on how connections are served and requests are forwarded.
 func TestWithoutTheFastPath(t *testing.T) {
-	if flag.Lookup("released").Value.String() == "true" {
-		t.Skip("the release has no fast_path")
-	}
 	for _, test := range []func(*testing.T){
 		TestATrailersCostIsChargedAfterTheClientHasLeft,
 		TestAnEndlessStreamIsNotReadForLongAfterTheClientHasLeft,

@@ -1,7 +1,6 @@
 package testserver
 
 import (
-	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -18,8 +17,6 @@ const Release = "296a3a2"
 var (
 	// binaryDir holds the binaries that this test process has built.
 	binaryDir string
-	// binaryUnderTest builds the binary that Sluice runs, at its first call.
-	binaryUnderTest = workingBinary
 
 	workingBinary = sync.OnceValues(func() (string, error) { return buildSluice(Repository(), "sluice") })
 
@@ -48,14 +45,8 @@ var (
 	})
 )
 
-// RunWithSluice is the TestMain of a package that runs the binary. With the flag
-// -released, its tests run the latest release in place of the working tree.
+// RunWithSluice is the TestMain of a package that runs the binary.
 func RunWithSluice(m *testing.M) {
-	released := flag.Bool("released", false, "test the binary of the latest release")
-	flag.Parse()
-	if *released {
-		binaryUnderTest = releasedBinary
-	}
 	var err error
 	binaryDir, err = os.MkdirTemp("", "sluice-binary-")
 	if err != nil {
@@ -65,9 +56,9 @@ func RunWithSluice(m *testing.M) {
 	m.Run()
 }
 
-// Sluice returns a command of the binary under test. If that did not build, the
-// command fails with the compiler's message.
-func Sluice(args ...string) *exec.Cmd { return commandOf(binaryUnderTest, args) }
+// Sluice returns a command of the working tree's binary. If that did not build,
+// the command fails with the compiler's message.
+func Sluice(args ...string) *exec.Cmd { return commandOf(workingBinary, args) }
 
 // ReleasedSluice returns a command of the latest release, built from git
 // history. The test skips in a checkout without that history.
