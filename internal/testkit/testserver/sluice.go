@@ -15,10 +15,21 @@ import (
 const Release = "296a3a2"
 
 var (
-	// binaryDir holds the binaries that this test process has built.
+	// binaryDir holds the binaries that this test process runs.
 	binaryDir string
 
-	workingBinary = sync.OnceValues(func() (string, error) { return buildSluice(Repository(), "sluice") })
+	workingBinary = sync.OnceValues(func() (string, error) {
+		path := filepath.Join(binaryDir, "sluice")
+		return path, withShared("sluice", func(shared string) error {
+			// go build links nothing while the shared binary is up to date.
+			if err := buildSluice(Repository(), shared); err != nil {
+				return err
+			}
+			// With a copy, a later build cannot change the binary under a running test.
+			_, err := runIn("", "cp", shared, path)
+			return err
+		})
+	})
 
 	releasedBinary = sync.OnceValues(func() (string, error) {
 		source := filepath.Join(binaryDir, "source")
@@ -32,7 +43,8 @@ var (
 		if _, err := runIn(source, "tar", "-xf", archive); err != nil {
 			return "", err
 		}
-		return buildSluice(source, "sluice-"+Release)
+		path := filepath.Join(binaryDir, "sluice-"+Release)
+		return path, buildSluice(source, path)
 	})
 
 	// Repository returns the root of the checkout.
@@ -85,10 +97,9 @@ func commandOf(binary func() (string, error), args []string) *exec.Cmd {
 	return cmd
 }
 
-func buildSluice(source, name string) (path string, err error) {
-	path = filepath.Join(binaryDir, name)
-	_, err = runIn(source, "go", "build", "-buildvcs=false", "-o", path, "./cmd/sluice")
-	return path, err
+func buildSluice(source, path string) error {
+	_, err := runIn(source, "go", "build", "-buildvcs=false", "-o", path, "./cmd/sluice")
+	return err
 }
 
 func runIn(dir, program string, args ...string) (output string, err error) {
