@@ -1,7 +1,6 @@
 package testserver
 
 import (
-	"crypto/rand"
 	"net"
 	"net/url"
 	"path/filepath"
@@ -39,16 +38,8 @@ func Postgres(tb testing.TB, settings ...string) *PostgresServer {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	s := &PostgresServer{
-		Password: rand.Text(), tb: tb, home: newPostgresHome(tb),
-		program: filepath.Join(filepath.Dir(initdb), "postgres"), settings: settings,
-	}
-	output, err := s.home.command(initdb, "--pgdata=data", "--no-sync", "--locale=C", "--encoding=UTF8",
-		"--auth=scram-sha-256", "--username="+postgresUser, "--pwfile="+s.home.write(tb, "password", s.Password),
-	).CombinedOutput()
-	if err != nil {
-		tb.Fatalf("initdb: %v\n%s", err, output)
-	}
+	s := &PostgresServer{tb: tb, home: newPostgresHome(tb), program: filepath.Join(filepath.Dir(initdb), "postgres"), settings: settings}
+	s.Password = s.home.copyTemplate(tb, initdb)
 	s.Addr = FreeAddr(tb)
 	s.URL = s.URLAt(s.Addr)
 	s.start(tb)
