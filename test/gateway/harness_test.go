@@ -7,10 +7,13 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,17 +28,31 @@ import (
 	"github.com/sluice/sluice/internal/testkit/fakeclock"
 )
 
-// withoutFastPath is set while the tests run for the second time.
-var withoutFastPath bool
+var withoutFastPath = flag.Bool("without-fast-path", false, "run the tests only with fast_path: false")
 
-// TestMain runs every test with the fast path, which is the default, and then without.
+// TestMain runs every test with the fast path, which is the default, while a second process runs it without.
 func TestMain(m *testing.M) {
-	if m.Run() != 0 || flag.Lookup("test.bench").Value.String() != "" {
+	flag.Parse()
+	if *withoutFastPath || flag.Lookup("test.bench").Value.String() != "" || flag.Lookup("test.list").Value.String() != "" {
+		m.Run()
 		return
 	}
-	withoutFastPath = true
-	fmt.Println("Again, with fast_path: false")
+	second := exec.Command(must(os.Executable()), "-without-fast-path")
+	// The other flags name files, which only one process may write.
+	for _, name := range strings.Fields("count cpu failfast parallel run short shuffle skip timeout v") {
+		second.Args = append(second.Args, fmt.Sprint("-test.", name, "=", flag.Lookup("test."+name).Value))
+	}
+	var output bytes.Buffer
+	second.Stdout, second.Stderr = &output, &output
+	if err := second.Start(); err != nil {
+		log.Fatal(err)
+	}
 	m.Run()
+	err := second.Wait()
+	fmt.Print("Again, with fast_path: false\n", &output)
+	if err != nil {
+		log.Fatal(err)
+	}
 }
 
 // site is a gateway on the memory store and a fake clock, before an upstream.
@@ -106,7 +123,7 @@ func load(t *testing.T, file string) *config.Config {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cfg.FastPath = cfg.FastPath && !withoutFastPath
+	cfg.FastPath = cfg.FastPath && !*withoutFastPath
 	return cfg
 }
 
