@@ -3,10 +3,22 @@ GOLANGCI := $(CURDIR)/.tools/bin/golangci-lint-$(GOLANGCI_VERSION)
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod interop/go.mod test/libraries/go.mod))
 
 FUZZTIME := 2m
-# Vetting is left to lint. Tests need no debugging data, and compile sooner without it.
-RACE_TEST := SLUICE_REQUIRE_SERVERS=1 go test -vet=off -race -gcflags=all=-dwarf=false
+# Vetting is left to lint.
+TEST := SLUICE_REQUIRE_SERVERS=1 go test -vet=off -timeout 30m
+# Tests need no debugging data, and compile sooner without it.
+RACE_TEST := $(TEST) -race -gcflags=all=-dwarf=false
+# The race detector cannot see into a child process, and nor can the cache of test results.
+BINARY_TEST := $(TEST) -count=1
 
-.PHONY: build dist test test-packages test-libraries interop servers lint api chaos soak fuzz bench
+# In these packages the code under test is the binary, in a child process.
+BINARY_PACKAGES := $(addprefix ./test/,customers faults guides e2e project chaos compat)
+PACKAGES = $(or $(patsubst $(shell go list -m)%,.%,$(shell go list -e ./...)),$(error go list found no packages))
+RACE_PACKAGES = $(filter-out $(BINARY_PACKAGES),$(PACKAGES))
+# make test leaves out these packages, and the long tests of the others.
+LONG_PACKAGES := ./test/chaos ./test/compat
+WITH_LONG_TESTS = $(shell grep -lE 'testserver\.Long|browser\.Open|testing\.Short' $(wildcard $(addsuffix /*_test.go,$(PACKAGES))) | xargs -n1 dirname | sort -u)
+
+.PHONY: build dist test test-race test-binary test-long interop servers lint api chaos soak fuzz bench
 
 build:
 	CGO_ENABLED=0 go build -o sluice ./cmd/sluice
@@ -14,18 +26,23 @@ build:
 dist:
 	@scripts/dist.sh
 
-# test/faults loads real gateways on their default timeouts, so nothing may run beside it.
 test: servers
-	$(MAKE) -j2 test-packages test-libraries
-	SLUICE_REQUIRE_SERVERS=1 go test -vet=off -timeout 20m ./test/faults
+	$(MAKE) -j2 test-race test-binary
 
-# Many tests wait for a browser or a server, so one more package than cores keeps the cores busy.
-test-packages:
-	$(RACE_TEST) -p $$(($$(getconf _NPROCESSORS_ONLN) + 1)) -timeout 30m $$(go list ./... | grep -v /test/faults)
+# Many tests wait for a server, so more packages than cores keep the cores busy.
+test-race:
+	$(RACE_TEST) -short -p $$(($$(getconf _NPROCESSORS_ONLN) + 2)) $(RACE_PACKAGES)
+
+test-binary:
+	$(BINARY_TEST) -short $(filter-out $(LONG_PACKAGES),$(BINARY_PACKAGES))
 
 # The LLM SDKs are huge, and compile far sooner without optimisation.
-test-libraries:
-	cd test/libraries && $(RACE_TEST) $(foreach sdk,openai anthropics,-gcflags='github.com/$(sdk)/...=-N -l -dwarf=false') ./...
+# test/faults loads real gateways on their default timeouts, so nothing may run beside it.
+test-long: servers
+	$(RACE_TEST) -count=1 $(filter $(WITH_LONG_TESTS),$(RACE_PACKAGES))
+	cd test/libraries && $(RACE_TEST) -count=1 $(foreach sdk,openai anthropics,-gcflags='github.com/$(sdk)/...=-N -l -dwarf=false') ./...
+	$(BINARY_TEST) $(filter-out ./test/faults,$(filter $(LONG_PACKAGES) $(WITH_LONG_TESTS),$(BINARY_PACKAGES)))
+	$(BINARY_TEST) ./test/faults
 
 # Each folder installs its own programs into .tools/interop. They are large, so one folder runs at a time.
 interop: servers

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // numbered repeats a format n times, with each number in it.
@@ -21,6 +22,7 @@ func numbered(n int, format string) string {
 func withRule(fields string) string { return aRoute + "rules: {r: {limit: 1/s, " + fields + "}}" }
 
 func TestTheBoundsOfCounts(t *testing.T) {
+	testserver.Long(t)
 	for _, c := range []struct {
 		want string
 		most int
@@ -96,6 +98,7 @@ func TestTheBoundsOfValues(t *testing.T) {
 }
 
 func TestTheBoundsOfFiles(t *testing.T) {
+	testserver.Long(t)
 	padded := func(text string, size int) string { return text + strings.Repeat(" ", size-len(text)) }
 	for _, c := range []struct {
 		want string

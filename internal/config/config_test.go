@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/route"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 const aRoute = "routes: [{match: /, upstream: 'http://127.0.0.1:9000'}]\n"
@@ -243,6 +244,7 @@ func TestRunawayAliasesAndNestingAreRefused(t *testing.T) {
 }
 
 func TestAFileOfClients(t *testing.T) {
+	testserver.Long(t)
 	dir := t.TempDir()
 	main := write(t, filepath.Join(dir, "sluice.yaml"), aRoute+"identity: {api_keys: {file: clients.yaml}}")
 	var clients strings.Builder

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 const testPrompt = 7
@@ -165,6 +167,7 @@ func TestASumHasTheLastValueOfEachNumber(t *testing.T) {
 }
 
 func TestAHundredMegabytesAreCountedInUnderOne(t *testing.T) {
+	testserver.Long(t)
 	const event = `{"choices":[{"delta":{"content":"word"}}]}`
 	for name, c := range map[string]struct {
 		start, repeated, end string

@@ -86,6 +86,7 @@ func TestAHalfCloseDoesNotBlameTheUpstream(t *testing.T) {
 }
 
 func TestAShutdownUnderLoadLosesNoRequest(t *testing.T) {
+	testserver.Long(t)
 	needLinux(t)
 	for _, delay := range []string{"0", "300ms"} {
 		g := serve(t, "shutdown_delay: "+delay+anyRoute, readAll)

@@ -1,6 +1,6 @@
 // Package faults runs real gateways, on their default settings, against clients
-// that misbehave and stores that fail. The default timeout is short, so
-// `make test` runs this package alone.
+// that misbehave and stores that fail. A test that needs a quiet machine, as
+// for the store's short default timeout, is Long: `make test-long` runs this package alone.
 package faults
 
 import (

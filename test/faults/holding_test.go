@@ -34,6 +34,7 @@ func TestAThrottledClientIsRefusedBeforeItsBodyIsRead(t *testing.T) {
 }
 
 func TestARefusalBeforeTheBodyIsARefusalToTheStoreToo(t *testing.T) {
+	testserver.Long(t)
 	const file = `
 rules: {rows: {key: "query:k", limit: 1/h, cost: {json_array: ""}}}
 routes: {match: /, upstream: UPSTREAM, rules: rows}`
@@ -94,6 +95,7 @@ func TestABodyThatARuleReadsHasADeadline(t *testing.T) {
 }
 
 func TestIdleConnectionsOfWhoeverHoldsMostGiveWay(t *testing.T) {
+	testserver.Long(t)
 	needLinux(t)
 	g := testserver.Serve(t, confined(), withUpstream(t, anyRoute, nil))
 	early := open(t, "127.0.0.3", g.Addr, get("/"))
@@ -177,6 +179,7 @@ func TestStreamsToAnH2CUpstreamAreNotConnections(t *testing.T) {
 }
 
 func TestUnfinishedHeadersShareOneBudget(t *testing.T) {
+	testserver.Long(t)
 	needLinux(t)
 	g := serve(t, anyRoute, nil)
 	long := "GET / HTTP/1.1\r\nHost: test\r\nX-Long: " + strings.Repeat("a", 60_000)
@@ -204,6 +207,7 @@ func TestTheBoundOnOneClientSparesTrustedProxies(t *testing.T) {
 }
 
 func TestAFloodOfKeysEvictsFromItsOwnRule(t *testing.T) {
+	testserver.Long(t)
 	const logins, floodKeys = 200, 40_000
 	g := serve(t, `
 store: {max_keys: 10000}
@@ -232,6 +236,7 @@ routes: [{match: /login, upstream: UPSTREAM, rules: logins}, {match: /, upstream
 }
 
 func TestALogsReaderCannotHoldUpRequests(t *testing.T) {
+	testserver.Long(t)
 	reader, writer, err := os.Pipe()
 	check(t, err)
 	defer writer.Close()
@@ -252,6 +257,7 @@ func TestALogsReaderCannotHoldUpRequests(t *testing.T) {
 }
 
 func TestRoutesWithNoTrafficAddNoMetrics(t *testing.T) {
+	testserver.Long(t)
 	needLinux(t)
 	var file strings.Builder
 	file.WriteString("rules: {r: {limit: 10/s}}\ndefault_rules: r\nroutes:\n")

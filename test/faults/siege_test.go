@@ -139,6 +139,7 @@ func (s *siege) begin() {
 const besiegedRoutes = 2000
 
 func TestOneAddressThatDoesEverythingAtOnceHarmsNobody(t *testing.T) {
+	testserver.Long(t)
 	needLinux(t)
 	length := 10 * time.Second
 	if *full {

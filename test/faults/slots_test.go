@@ -93,6 +93,7 @@ func fetch(t *testing.T, g *testserver.Gateway, path string) int {
 }
 
 func TestThreeGatewaysKeepToThreeInFlight(t *testing.T) {
+	testserver.Long(t)
 	onEachStore(t, func(t *testing.T, url string) {
 		for _, wait := range []string{"0s", "1s"} {
 			upstream := &workload{pause: 20 * time.Millisecond}
@@ -116,6 +117,7 @@ func TestThreeGatewaysKeepToThreeInFlight(t *testing.T) {
 }
 
 func TestRequestsInSequenceAreNeverRefused(t *testing.T) {
+	testserver.Long(t)
 	onEachStore(t, func(t *testing.T, url string) {
 		fleet := threeGateways(t, url, "", "{limit: 1 in flight}", new(workload).ServeHTTP)
 		var answers tally
@@ -127,6 +129,7 @@ func TestRequestsInSequenceAreNeverRefused(t *testing.T) {
 }
 
 func TestAKilledGatewaysSlotsComeBack(t *testing.T) {
+	testserver.Long(t)
 	const ttl = 1500 * time.Millisecond
 	onEachStore(t, func(t *testing.T, url string) {
 		var held atomic.Int64
@@ -151,6 +154,7 @@ func TestAKilledGatewaysSlotsComeBack(t *testing.T) {
 }
 
 func TestThreeGatewaysShareABan(t *testing.T) {
+	testserver.Long(t)
 	onEachStore(t, func(t *testing.T, url string) {
 		fleet := threeGateways(t, url, "", "{limit: 1/day, ban: {after: 3, for: 7d}}", nil)
 		fleet[0].Expect("200·0", "/")

@@ -14,6 +14,7 @@ import (
 )
 
 func TestAShadowRuleUsesOnlySpareRoom(t *testing.T) {
+	testserver.Long(t)
 	redis := testserver.LinkedRedis(t)
 	redis.Link.SetLatency(20 * time.Millisecond)
 	// Several shadow rules fill the queue even where the flood is slow.
@@ -41,6 +42,7 @@ routes: {match: /, upstream: UPSTREAM, rules: [clients, a, b, c]}`, nil)
 }
 
 func TestAGrantIsNotTakenAgainWhenTheStoreFails(t *testing.T) {
+	testserver.Long(t)
 	redis := testserver.LinkedRedis(t)
 	g := serve(t, `
 store: {url: "redis://`+redis.PublicAddr()+`"}
@@ -67,6 +69,7 @@ routes: {match: /, upstream: UPSTREAM, rules: [clients, everyone]}`, nil)
 }
 
 func TestSettlementsWaitOutAFrozenStore(t *testing.T) {
+	testserver.Long(t)
 	const requests = 50
 	for name, open := range map[string]func(*testing.T) (url string, freeze, thaw func()){
 		"Redis": func(t *testing.T) (string, func(), func()) {
@@ -124,6 +127,7 @@ routes: {match: /, upstream: UPSTREAM, rules: tokens}`, url), func(w http.Respon
 }
 
 func TestASpentKeyStaysSpentInAnOutage(t *testing.T) {
+	testserver.Long(t)
 	redis := testserver.Redis(t)
 	g := serve(t, `
 store: {url: "`+redis.URL+`"}
@@ -150,6 +154,7 @@ routes: {match: /, upstream: UPSTREAM, rules: clients}`, nil)
 
 // The gateway's own delays must not pass for a failure of the store.
 func TestABusyOrStoppedGatewayDoesNotBlameItsStore(t *testing.T) {
+	testserver.Long(t)
 	const keys = 500
 	strains := []struct {
 		name        string

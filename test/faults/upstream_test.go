@@ -59,6 +59,7 @@ func (b *backend) up(g *testserver.Gateway) bool {
 }
 
 func TestAFailingUpstreamIsTakenOutAndTriedAgain(t *testing.T) {
+	testserver.Long(t)
 	for name, status := range map[string]int32{"hanging": 0, "answering 503": http.StatusServiceUnavailable} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -142,6 +143,7 @@ func TestAnUpstreamThatIsDownIsLoggedAndShown(t *testing.T) {
 
 // The race with Node's close is too narrow to hit at will, so this shows that the connection is given up before it.
 func TestNoRequestMeetsNodeClosingAnIdleConnection(t *testing.T) {
+	testserver.Long(t)
 	for name, c := range map[string]struct {
 		setting, hint string
 		pause         time.Duration

@@ -97,6 +97,7 @@ func (unheard) Write(p []byte) (int, error) { return len(p), nil }
 func (unheard) WriteHeader(int)             {}
 
 func TestManyKeysAndPathsAddNoSeriesAndHideNoHeavyKey(t *testing.T) {
+	testserver.Long(t)
 	t.Parallel()
 	// Buckets start empty, so every key is refused and competes for the top list.
 	g := start(t, listeners+`

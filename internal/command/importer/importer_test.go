@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/command/importer"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // oneRoute is a file whose route has more keys, from line 4 on.
@@ -235,6 +236,7 @@ func TestTextCannotBreakOut(t *testing.T) {
 }
 
 func TestInputIsBounded(t *testing.T) {
+	testserver.Long(t)
 	doubling := func(first, format string) (file string) {
 		lines := []string{"a0: " + first}
 		for i := range 30 {

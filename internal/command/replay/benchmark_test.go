@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/internal/command/replay"
 	"github.com/sluice/sluice/internal/command/replay/logs"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 const (
@@ -72,6 +73,7 @@ func generate(out *io.PipeWriter, format logFormat, lines, keys int) {
 }
 
 func TestMoreLinesOfTheSameKeysTakeNoMoreMemory(t *testing.T) {
+	testserver.Long(t)
 	// By the first mark all keys are met, and as many lines wait as ever will.
 	const first, last, lines = 50_000, 150_000, 200_000
 	cfg, err := replay.ConfigFromFlags([]string{"20/min"}, []string{"ip"})

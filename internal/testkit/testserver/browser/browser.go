@@ -24,9 +24,10 @@ type Tab struct {
 	tb      testing.TB
 }
 
-// Open runs Chromium until the test ends.
+// Open runs Chromium until the test ends. The test is a long one.
 func Open(tb testing.TB) *Tab {
 	tb.Helper()
+	testserver.Long(tb)
 	// Given no profile, chromedp makes a temporary one and removes it.
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testserver.Program(tb, "chromium")), chromedp.StartTimeout(patience), chromedp.DisableGPU,
