@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 	}
 	second := exec.Command(must(os.Executable()), "-without-fast-path")
 	// The other flags name files, which only one process may write.
-	for _, name := range strings.Fields("count cpu failfast parallel run short shuffle skip timeout v") {
+	for name := range strings.FieldsSeq("count cpu failfast parallel run short shuffle skip timeout v") {
 		second.Args = append(second.Args, fmt.Sprint("-test.", name, "=", flag.Lookup("test."+name).Value))
 	}
 	var output bytes.Buffer
