@@ -43,6 +43,7 @@ linters:
             - $gostd
             - github.com/sluice/sluice/internal/meter$
             - github.com/sluice/sluice/internal/store/claim$
+            - github.com/sluice/sluice/internal/durations$
         root:
           files: ["${base-path}/*.go", "!$test"]
           list-mode: strict

@@ -63,8 +63,7 @@ func (n *node) succeeded() {
 
 // warn logs, now and then, a failure that opens no breaker.
 func (r *Remote) warn(cause error) {
-	now, last := time.Now().UnixNano(), r.lastWarning.Load()
-	if time.Duration(now-last).Abs() >= warnInterval && r.lastWarning.CompareAndSwap(last, now) {
+	if r.warnings.DueEvery(warnInterval) {
 		r.Logger.Warn("rate limit store fails some calls", "error", cause)
 	}
 }

@@ -9,9 +9,9 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/store/claim"
 )
@@ -48,7 +48,7 @@ type Remote struct {
 	backlog        backlog
 	holdings       holdings
 	calls          sync.Pool
-	lastWarning    atomic.Int64
+	warnings       durations.LogPacer
 
 	longestWait time.Duration
 	// timedOut blames the store's silence, and overloaded the wait as a whole.
