@@ -20,7 +20,9 @@ func TestTheNewKindsInShortForm(t *testing.T) {
 		"9/quarter from 2026-02-28":       "9 per quarter from 2026-02-28",
 		"9/year from 2026-02-01 in Japan": "9 per year in Japan from 2026-02-01",
 		"9/year FROM Billing":             "9 per year from billing",
-		"10000/1M":                        "10000 per 1m",
+		"10000/1H30M":                     "10000 per 90m",
+		"100/MIN":                         "100 per 1m",
+		"100/5MS":                         "100 per 5ms",
 		"3 In Flight":                     "3 in flight",
 		"Blocked":                         "blocked",
 
@@ -30,6 +32,13 @@ func TestTheNewKindsInShortForm(t *testing.T) {
 		expect(t, written, policy.String(), want)
 		expect(t, want+", read again", parse(want).String(), want)
 		expect(t, written+" looks unlimited", len(policy.Limits()) == 0, false)
+	}
+}
+
+func TestAPeriodOfACapitalMIsRefused(t *testing.T) {
+	for _, limit := range []string{"10000/1M", "10/M", "10r/M", "10 per 3 M", "10/1.5M", "10/+1M", "10/1M aligned", "10/M in UTC", "10/1M from billing"} {
+		_, err := sluice.ParsePolicy(limit)
+		expectError(t, err, "write month for a month, or 1m for a minute")
 	}
 }
 

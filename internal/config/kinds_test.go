@@ -49,3 +49,27 @@ func TestMistakesAroundTheNewKinds(t *testing.T) {
 		}
 	}
 }
+
+func TestACapitalMAloneIsAnErrorWhereItCouldBeAMonth(t *testing.T) {
+	const period, duration = "write month for a month, or 1m for a minute", "write 30d for a month, or 1m for a minute"
+	for _, c := range []struct{ file, where, want string }{
+		{"rules: {r: {limit: 10000/1M}}", "rules.r.limit:", period},
+		{"rules: {r: {limit: {capacity: 1, period: 1M}}}", "rules.r.limit.period:", period},
+		{"rules: {r: {limit: {capacity: 1, period: M}}}", "rules.r.limit.period:", period},
+		{"rules: {r: {limit: 1/s, plans: {anonymous: 5/3M}}}", "rules.r.plans.anonymous:", period},
+		{"rules: {r: {limit: 1/s, ban: 1M}}", "rules.r.ban:", duration},
+		{"rules: {r: {limit: 1/s, ban: {for: 6M}}}", "rules.r.ban.for:", duration},
+		{"rules: {r: {limit: 1/s, ban: {after: 2, within: 1M, for: 1h}}}", "rules.r.ban.within:", duration},
+		{"rules: {r: {limit: 1/s, keep: 1M}}", "rules.r.keep:", duration},
+		{"store: {keep: 1M}", "store.keep:", duration},
+	} {
+		got := faults(aRoute+c.file, config.Options{})
+		if !strings.Contains(got, "f.yaml:2: "+c.where) || !strings.HasSuffix(got, c.want) || strings.Contains(got, "\n") {
+			t.Errorf("%q gives %s, want one fault at %s with %q", c.file, got, c.where, c.want)
+		}
+	}
+	valid := aRoute + "drain_timeout: 1M\nrules: {r: {limit: [100/MIN, 500/1H30M], ban: 1H30M, keep: 5MS}}"
+	if cfg, err := config.Parse("f.yaml", []byte(valid), config.Options{}); err != nil || len(cfg.Doubts) > 0 {
+		t.Errorf("capitals that are not ambiguous give the error %v, or a warning", err)
+	}
+}

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"strings"
 	"time"
 
@@ -16,8 +15,6 @@ import (
 var (
 	tokenCount = integer[int64](1, meter.MaxTokens)
 	refills    = map[string]sluice.Refill{"greedy": sluice.Greedy, "interval": sluice.Interval, "aligned": sluice.Aligned, "calendar": sluice.Calendar}
-	// capitalM is a period that some would take for months.
-	capitalM = regexp.MustCompile(`(^|[\d/ ])M\b`)
 
 	instant = parsed("a time with its zone, such as 2026-01-01T00:00:00Z, or a UTC date", func(written string) (time.Time, bool) {
 		for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
@@ -61,17 +58,7 @@ func oneLimit(n node) (sluice.Policy, bool) {
 		return sluice.Policy{}, false
 	}
 	p, err := sluice.ParsePolicy(written)
-	if err == nil {
-		noteCapitalM(n, written, "month for months")
-	}
 	return p, n.check(err)
-}
-
-func noteCapitalM(n node, written, instead string) {
-	if capitalM.MatchString(written) {
-		cfg := n.decoder.config
-		cfg.Doubts = append(cfg.Doubts, Error{n.at, n.path + ": a capital M means minutes here, as m does; write " + instead})
-	}
 }
 
 func longForm(n node) (sluice.Policy, bool) {
@@ -126,7 +113,6 @@ func period(n node, l *sluice.Limit) bool {
 		n.failf("want only a duration; the style goes in refill")
 		return false
 	}
-	noteCapitalM(n, written, "month for months")
 	var err error
 	l.Period, l.Unit, err = durations.ParsePeriod(written, l.Refill == sluice.Calendar || l.Zone != "" || l.From != "")
 	return n.check(err)

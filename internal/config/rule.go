@@ -183,14 +183,7 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 	}
 }
 
-func banDuration(n node) (time.Duration, bool) {
-	d, ok := duration(time.Millisecond, meter.MaxPeriod*time.Microsecond)(n)
-	if ok {
-		written, _ := text(n)
-		noteCapitalM(n, written, "30d for a month")
-	}
-	return d, ok
-}
+var banDuration = longDuration(time.Millisecond, meter.MaxPeriod*time.Microsecond)
 
 // ban reads the long form, or a duration alone.
 func ban(n node) (b sluice.Ban, ok bool) {

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/pgstore"
 )
 
-var keepDuration = duration(time.Millisecond, meter.MaxWait*time.Microsecond)
+var keepDuration = longDuration(time.Millisecond, meter.MaxWait*time.Microsecond)
 
 // keysOfStore lists the keys that only some kinds of store have.
 var keysOfStore = map[stores.Kind][]string{

@@ -94,6 +94,16 @@ func duration(least, most time.Duration) reader[time.Duration] {
 	})
 }
 
+// longDuration reads a duration that can be a month long, so that 1M would be ambiguous.
+func longDuration(least, most time.Duration) reader[time.Duration] {
+	return func(n node) (time.Duration, bool) {
+		if written, ok := text(n); !ok || !n.check(durations.CheckUnambiguous(written)) {
+			return 0, false
+		}
+		return duration(least, most)(n)
+	}
+}
+
 var boolean = parsed("true or false", func(written string) (bool, bool) {
 	i := slices.Index([]string{"false", "true", "no", "yes", "off", "on"}, strings.ToLower(written))
 	return i%2 == 1, i >= 0

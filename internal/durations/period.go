@@ -25,8 +25,11 @@ var (
 
 // ParsePeriod reads the period of a limit. That is a duration, a unit in words
 // with or without a count ("min", "15 minutes"), or one calendar unit. A day is
-// 24 hours unless onCalendar is set.
+// 24 hours unless onCalendar is set. Letter case is ignored, except that 1M is refused.
 func ParsePeriod(text string, onCalendar bool) (period time.Duration, calendarUnit string, err error) {
+	if capitalM.MatchString(text) {
+		return 0, "", errAmbiguousPeriod
+	}
 	text = strings.Join(strings.Fields(strings.ToLower(text)), " ")
 	if unit, found := calendar.ParseUnit(text); found && (unit != calendar.Day || onCalendar) {
 		return 0, string(unit), nil

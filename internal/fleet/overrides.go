@@ -65,6 +65,9 @@ func (o *Overrides) All() []Override {
 	o.mu.Lock()
 	all := slices.Concat(o.shards[:]...)
 	o.mu.Unlock()
+	for i := range all {
+		all[i] = all[i].migrated()
+	}
 	slices.SortFunc(all, compareNames)
 	return all
 }
@@ -73,7 +76,8 @@ func (o *Overrides) All() []Override {
 func (o *Overrides) Find(rule, key string) (Override, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.shards[(&Override{Rule: rule, Key: key}).shard()].find(rule, key)
+	override, found := o.shards[(&Override{Rule: rule, Key: key}).shard()].find(rule, key)
+	return override.migrated(), found
 }
 
 // Sync makes one call to the store, and more only if the two copies differ.

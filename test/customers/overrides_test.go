@@ -221,3 +221,18 @@ envoy:
 	expect(t, "the overrides", listed(g), "")
 	expectIn(t, g.Admin(http.MethodPost, "/v1/callers", map[string]string{"query": "acme"}, nil), `"key":"api_key:acme","plan":"pro"`)
 }
+
+func TestTheAdminAPIRefusesACapitalMAlone(t *testing.T) {
+	t.Parallel()
+	g := serve(t, 1, "grants: {secret: "+strings.Repeat("s", 32)+"}\nrules: {api: {limit: 5/h}}\nroutes: [{match: /, upstream: $UPSTREAM, rules: api}]")[0]
+	const key = "ip:192.0.2.1"
+	override := func(limit, ttl string) string {
+		return g.TryAdmin(http.MethodPut, "/v1/overrides", admin.OverrideRequest{Rule: "api", Key: key, Limit: limit, TTL: ttl}).Body
+	}
+	expectIn(t, override("9/1M", ""), `"status":400`, "month for a month, or 1m")
+	expectIn(t, override("9/h", "1M"), `"status":400`, "30d for a month, or 1m")
+	grant := g.TryAdmin(http.MethodPost, "/v1/grants", map[string]any{"rule": "api", "key": key, "tokens": 1, "ttl": "2 M"})
+	expectIn(t, grant.Body, `"status":400`, "30d for a month, or 1m")
+	expect(t, "the overrides", listed(g), "")
+	expectIn(t, override("9/MIN", "1H30M"), "expires_at")
+}

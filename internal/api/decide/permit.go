@@ -64,6 +64,10 @@ func permitTTL(written any) (time.Duration, *response.Problem) {
 	if written == nil {
 		return defaultPermitTTL, nil
 	}
+	if text, isText := written.(string); isText {
+		// No permit lasts for a month, so a capital M is not ambiguous here.
+		written = strings.ToLower(text)
+	}
 	ttl, problem := jsonapi.ParseTTL(written)
 	if problem == nil && (ttl < time.Millisecond || ttl > longestPermitTTL) {
 		problem = response.Problemf(http.StatusBadRequest, "ttl must be from 1ms to 1h, not %s", durations.Format(ttl))

@@ -14,6 +14,9 @@ import (
 func ParseTTL(value any) (time.Duration, *response.Problem) {
 	switch value := value.(type) {
 	case string:
+		if err := durations.CheckUnambiguous(value); err != nil {
+			return 0, response.Problemf(http.StatusBadRequest, "ttl: %v", err)
+		}
 		if ttl, err := durations.Parse(value); err == nil {
 			return ttl, nil
 		}

@@ -49,10 +49,9 @@ routes: {match: /, upstream: $UPSTREAM, rules: api}`)
 	expectIn(t, g.ask("/v1/buckets?rule=api&key=api_key:ann").body, `"plan":"default"`, `"capacity":10,"remaining":1`)
 }
 
-func TestACapitalMIsLoggedAtTheStart(t *testing.T) {
-	g := start(t, listeners+"rules: {api: {limit: 10000/1M}}\nroutes: {match: /, upstream: $UPSTREAM, rules: api}")
-	expect(t, "the period", g.get("/").header.Get("RateLimit-Policy"), `"api";q=10000;w=60`)
-	expectIn(t, g.log.String(), "a capital M means minutes")
+func TestAWarningOfCheckIsLoggedAtTheStart(t *testing.T) {
+	g := start(t, listeners+"rules: {api: {limit: 1/s, key: 'header:K'}}\nroutes: {match: /, upstream: $UPSTREAM, rules: api}")
+	expectIn(t, g.log.String(), "a client can invent")
 }
 
 func TestTheDashboardShowsTheNewKinds(t *testing.T) {
