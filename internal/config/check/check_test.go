@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -107,6 +108,33 @@ func TestTheNewKindsInPlainWords(t *testing.T) {
 	} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("%q is not in:\n%s", want, &out)
+		}
+	}
+}
+
+func TestASharedKeyHasABucketOfRatesForEachPlan(t *testing.T) {
+	const (
+		together, ownBucket = "for all callers together", "each plan has its own bucket"
+		oneCount            = "all plans share one count for each quota"
+	)
+	for rule, want := range map[string][]string{
+		"key: global, limit: 20/s, plans: {batch: 12/s}":                      {ownBucket},
+		"key: route, limit: 20/s, plans: {batch: 12/s}":                       {ownBucket},
+		"key: [api_key, global], limit: 20/s, plans: {batch: 12/s}":           {ownBucket},
+		"key: global, limit: [20/s, 9/month], plans: {batch: [2/s, 5/month]}": {ownBucket, oneCount},
+		"key: global, limit: 9/month, plans: {batch: 5/month}":                {together},
+		"key: global, limit: 9 in flight, plans: {batch: 5 in flight}":        {together},
+		"key: global, limit: 20/s, plans: {batch: blocked}":                   {together},
+		"key: global, limit: 20/s":                                            {together},
+		"key: api_key, limit: 20/s, plans: {batch: 12/s}":                     nil,
+		"key: route + ip, limit: 20/s, plans: {batch: 12/s}":                  nil,
+	} {
+		var out strings.Builder
+		report(t, "identity: {api_keys: {clients: {id: a, key: k, plan: batch}}}", "a: {"+rule+"}", "a").Write(&out)
+		for _, words := range []string{together, ownBucket, oneCount} {
+			if wanted := slices.Contains(want, words); strings.Contains(out.String(), words) != wanted {
+				t.Errorf("%s: %q is wanted: %t, in:\n%s", rule, words, wanted, &out)
+			}
 		}
 	}
 }

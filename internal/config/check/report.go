@@ -61,6 +61,10 @@ type Rule struct {
 	Blocked int `json:"blocked,omitempty"`
 	// Networks says which addresses share a key, if the rule has an IPv4 prefix or an IPv6 prefix of its own.
 	Networks string `json:"networks,omitempty"`
+
+	// bucketPerPlan says that callers who share a key do not share its rates, unless they have the same plan.
+	bucketPerPlan bool
+	hasQuota      bool
 }
 
 // New returns the report on a configuration.
@@ -94,6 +98,7 @@ func New(cfg *config.Config) Report {
 func describeForCalls(cfg *config.Config, rule *config.Rule, key string) Rule {
 	described := describeUse(cfg, config.Use{Rule: rule, Cost: config.FixedCost(1)})
 	described.Key, described.When, described.Unless, described.SettleJSON = key, "", "", nil
+	described.bucketPerPlan = false
 	if rule.FromRequests {
 		described.Limit = "the limit that the call brings along, if any"
 	}
@@ -134,8 +139,12 @@ func describeUse(cfg *config.Config, use config.Use) Rule {
 		Overrides: len(r.Overrides), Cost: use.Cost.String(), Shadow: r.Shadow, Ban: DescribeBan(r.Ban),
 		When: r.WhenWords, Unless: r.UnlessWords, SettleJSON: r.SettleJSON,
 	}
+	sharedKey := r.Key.Compile().MayBeImpersonal
+	rule.hasQuota = hasLimit(r.Policy, isQuota)
 	for plan, policy := range r.Plans {
 		rule.Plans[plan] = describePolicy(policy)
+		rule.bucketPerPlan = rule.bucketPerPlan || sharedKey && hasLimit(policy, isRate)
+		rule.hasQuota = rule.hasQuota || hasLimit(policy, isQuota)
 	}
 	for _, policy := range r.Overrides {
 		if engine.IsBlocked(policy) {
@@ -147,6 +156,14 @@ func describeUse(cfg *config.Config, use config.Use) Rule {
 	}
 	return rule
 }
+
+func hasLimit(p sluice.Policy, wanted func(sluice.Limit) bool) bool {
+	return !engine.IsBlocked(p) && slices.ContainsFunc(p.Limits(), wanted)
+}
+
+func isQuota(l sluice.Limit) bool { return l.Refill == sluice.Calendar }
+
+func isRate(l sluice.Limit) bool { return !isQuota(l) && l.Refill != sluice.InFlight }
 
 // DescribeBan returns "" for no ban.
 func DescribeBan(b sluice.Ban) string {
@@ -256,7 +273,9 @@ func (r Report) Write(w io.Writer) {
 
 func (r Rule) write(w io.Writer) {
 	whose := "for each " + r.Key
-	if r.Key == "global" {
+	if r.Key == "global" && r.bucketPerPlan {
+		whose = "for the callers of each plan"
+	} else if r.Key == "global" {
 		whose = "for all callers together"
 	}
 	if r.Shadow {
@@ -271,6 +290,12 @@ func (r Rule) write(w io.Writer) {
 	}
 	for _, plan := range slices.Sorted(maps.Keys(r.Plans)) {
 		fmt.Fprintf(w, "    plan %s: %s\n", plan, r.Plans[plan])
+	}
+	if r.bucketPerPlan {
+		fmt.Fprintln(w, "    each plan has its own bucket, so these rates add up")
+		if r.hasQuota {
+			fmt.Fprintln(w, "    all plans share one count for each quota")
+		}
 	}
 	if r.Networks != "" {
 		fmt.Fprintf(w, "    %s counts as one ip\n", r.Networks)
