@@ -281,11 +281,11 @@ func TestAnAPIKeyAsABearerToken(t *testing.T) {
 }
 
 func TestTheTokenCacheIsBounded(t *testing.T) {
-	var cache tokenCache
-	for i := range 2*tokensPerGeneration + 10 {
-		cache.put(sha256.Sum256(fmt.Append(nil, i)), &verifiedToken{})
+	cache := newVerifier(&JWT{}, nil, nil).cache
+	for i := range maxVerifiedTokens + 10 {
+		cache.Add(sha256.Sum256(fmt.Append(nil, i)), &verifiedToken{})
 	}
-	if held := len(cache.young) + len(cache.old); held != tokensPerGeneration+10 {
+	if held := cache.Len(); held != maxVerifiedTokens {
 		t.Errorf("%d tokens are held", held)
 	}
 }
@@ -316,7 +316,7 @@ func BenchmarkJWT(b *testing.B) {
 			}
 			var first, repeated time.Duration
 			for b.Loop() {
-				clear(c.tokens[0].cache.young)
+				c.tokens[0].cache.Purge()
 				first, repeated = first+identify(1), repeated+identify(repeats)
 			}
 			b.ReportMetric(0, "ns/op")

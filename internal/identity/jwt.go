@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/sluice/sluice/internal/calendar"
 	"github.com/sluice/sluice/internal/durations"
@@ -20,6 +21,8 @@ import (
 const (
 	leeway        = 30 * time.Second
 	maxTokenBytes = 16 << 10
+	// maxVerifiedTokens bounds the tokens of one provider that are remembered.
+	maxVerifiedTokens = 100_000
 )
 
 var (
@@ -42,11 +45,17 @@ type JWT struct {
 	KeyClaims []string
 }
 
+type verifiedToken struct {
+	identity   request.Identity
+	validUntil time.Time
+	keys       *KeySet
+}
+
 type verifier struct {
 	config *JWT
 	parser *jwt.Parser
 	remote *remoteKeys
-	cache  tokenCache
+	cache  *lru.Cache[[sha256.Size]byte, *verifiedToken]
 	logger *slog.Logger
 	// pacer paces the warnings about billing claims.
 	pacer      durations.LogPacer
@@ -63,7 +72,10 @@ func (cfg *JWT) methods() []string {
 
 func newVerifier(cfg *JWT, remote *remoteKeys, logger *slog.Logger) *verifier {
 	parser := jwt.NewParser(jwt.WithValidMethods(cfg.methods()), jwt.WithLeeway(leeway), jwt.WithExpirationRequired(), jwt.WithJSONNumber())
-	return &verifier{config: cfg, parser: parser, remote: remote, logger: cmp.Or(logger, slog.Default()), rejections: newRejectionPacers()}
+	return &verifier{
+		config: cfg, parser: parser, remote: remote, cache: newCache[[sha256.Size]byte, *verifiedToken](maxVerifiedTokens),
+		logger: cmp.Or(logger, slog.Default()), rejections: newRejectionPacers(),
+	}
 }
 
 func (v *verifier) keys() *KeySet {
@@ -79,7 +91,7 @@ func (v *verifier) verify(ctx context.Context, text string) (request.Identity, F
 	}
 	digest, keys := sha256.Sum256([]byte(text)), v.keys()
 	// A token verified under earlier keys is checked again, as its key may be withdrawn.
-	if known := v.cache.get(digest); known != nil && known.keys == keys {
+	if known, found := v.cache.Peek(digest); found && known.keys == keys {
 		if !time.Now().Before(known.validUntil) {
 			return v.reject(Expired, causeExpired)
 		}
@@ -109,7 +121,7 @@ func (v *verifier) verify(ctx context.Context, text string) (request.Identity, F
 	}
 	expires, _ := claims.GetExpirationTime() // the parser has required it
 	known := &verifiedToken{identity: v.identityOf(claims), validUntil: expires.Add(leeway), keys: keys}
-	v.cache.put(digest, known)
+	v.cache.Add(digest, known)
 	return known.identity, ""
 }
 

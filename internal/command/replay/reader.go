@@ -50,7 +50,7 @@ type reader struct {
 }
 
 func (r *reader) prepare(cfg *config.Config, host string, rules *app.Rules) {
-	r.config, r.routing = cfg, routing{rules: rules, host: host, recent: map[requestLine]*routed{}}
+	r.config, r.routing = cfg, newRouting(rules, host)
 	r.apiKeys = identity.New(identity.Config{APIKeys: cfg.Identity.APIKeys}, nil, nil, nil)
 }
 

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"net/url"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/command/replay/logs"
 	"github.com/sluice/sluice/internal/payload"
@@ -23,7 +25,12 @@ type routing struct {
 	rules *app.Rules
 	// host is that of the requests whose line names none.
 	host   string
-	recent map[requestLine]*routed
+	recent *simplelru.LRU[requestLine, *routed]
+}
+
+func newRouting(rules *app.Rules, host string) routing {
+	recent, _ := simplelru.NewLRU[requestLine, *routed](maxRemembered, nil) // the size is positive
+	return routing{rules: rules, host: host, recent: recent}
 }
 
 type requestLine struct{ method, host, target string }
@@ -37,18 +44,15 @@ type routed struct {
 // find returns nil for a target that is no URL.
 func (r *routing) find(e *logs.Entry) *routed {
 	line := requestLine{e.Method, e.Host, e.Target}
-	found := r.recent[line]
-	if found == nil {
+	found, remembered := r.recent.Get(line)
+	if !remembered {
 		found = r.match(e)
 		if found == nil {
 			return nil
 		}
 		// A preflight's route depends on its headers too.
 		if e.Method != http.MethodOptions && textBytes(e) <= maxRememberedBytes {
-			if len(r.recent) >= maxRemembered {
-				clear(r.recent)
-			}
-			r.recent[line] = found
+			r.recent.Add(line, found)
 		}
 	}
 	return found
