@@ -1,5 +1,5 @@
 // Package fleet keeps what the replicas on one store share beside their buckets: the
-// overrides that operators set at run time, and each replica's report.
+// overrides that operators set at run time, the terms of looked-up clients, and each replica's report.
 package fleet
 
 import (

@@ -1,0 +1,219 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/durations"
+	"github.com/sluice/sluice/internal/store/remote"
+)
+
+const (
+	maxCachedClients = 100_000
+	// termsFreshFor is how long a replica trusts its copy of a client's terms.
+	termsFreshFor  = time.Second
+	clientsPerCall = 128
+	// defaultStoreTimeout is that of sluice.StoreConfig.
+	defaultStoreTimeout = 250 * time.Millisecond
+)
+
+var errStoreDown = errors.New("the store is down")
+
+// ClientsConfig holds the surroundings of Clients. Only Store is required.
+type ClientsConfig struct {
+	Store *sluice.Store
+	// Timeout is the store's. No caller waits for longer.
+	Timeout time.Duration
+	Logger  *slog.Logger
+	Clock   func() time.Time
+}
+
+// Clients keeps the terms of looked-up clients in the store, so that every replica resolves an id alike.
+// It is safe for concurrent use.
+//
+// A store cannot be asked which answer is the newest, so the last write wins. A write that fails is not
+// tried again, since the client's next lookup repeats it. Its one goroutine runs only while there is work.
+type Clients struct {
+	// records is nil for a memory store, where the cache is all there is.
+	records sluice.Backend
+	up      func() bool
+	perCall int
+	timeout time.Duration
+	logger  *slog.Logger
+	pacer   durations.LogPacer
+	now     func() time.Time
+	cache   *lru.Cache[string, cachedTerms]
+
+	// mu also orders the changes to the cache.
+	mu      sync.Mutex
+	queue   clientQueue
+	working bool
+}
+
+type cachedTerms struct {
+	terms *Terms
+	at    time.Time
+}
+
+// NewClients does no I/O.
+func NewClients(cfg ClientsConfig) *Clients {
+	c := &Clients{
+		up: func() bool { return cfg.Store.Stats().Up }, perCall: clientsPerCall,
+		timeout: cmp.Or(cfg.Timeout, defaultStoreTimeout), logger: cmp.Or(cfg.Logger, slog.Default()), now: cfg.Clock,
+	}
+	c.cache, _ = lru.New[string, cachedTerms](maxCachedClients) // the size is positive
+	if c.now == nil {
+		c.now = time.Now
+	}
+	if cfg.Store.Stats().Shared {
+		c.records = RecordsOf(cfg.Store)
+	}
+	if bounder, ok := c.records.(remote.KeyBounder); ok && bounder.MaxKeysPerUpdate() > 0 {
+		c.perCall = min(c.perCall, bounder.MaxKeysPerUpdate())
+	}
+	return c
+}
+
+// Find returns a client's terms, or nil if no replica has looked the client up. If the store cannot be
+// read, it returns the last terms that this replica knew, however old, or else an error.
+func (c *Clients) Find(ctx context.Context, id string) (*Terms, error) {
+	cached, found := c.cache.Get(id)
+	if c.records == nil || found && c.now().Sub(cached.at) < termsFreshFor {
+		return cached.terms, nil
+	}
+	terms, err := c.read(ctx, id)
+	if err == nil {
+		return terms, nil
+	}
+	// A lookup may have ended during the wait.
+	if cached, found = c.cache.Get(id); found {
+		return cached.terms, nil
+	}
+	return nil, fmt.Errorf("cannot read the client's terms: %w", err)
+}
+
+func (c *Clients) read(ctx context.Context, id string) (*Terms, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// The id may be a small part of a large request, and the queue would keep all of that alive.
+	job, err := c.submit(strings.Clone(id), nil, true)
+	if err != nil {
+		return nil, err
+	}
+	return c.await(ctx, job)
+}
+
+// Put has the store keep a client's terms, and waits for that for at most the timeout. It does not wait
+// while the store is down. This replica knows the terms even after an error.
+func (c *Clients) Put(ctx context.Context, terms Terms) error {
+	job, err := c.submit(terms.ID, &terms, true)
+	if job != nil {
+		_, err = c.await(ctx, job)
+	}
+	return err
+}
+
+// PutLater is Put without the wait. The write goes after those that someone waits for.
+func (c *Clients) PutLater(terms Terms) {
+	_, _ = c.submit(terms.ID, &terms, false) // the client's next lookup tries again
+}
+
+// submit queues a read or, with terms, a write. It returns no job for a memory store.
+func (c *Clients) submit(id string, terms *Terms, awaited bool) (*clientJob, error) {
+	up := c.records != nil && c.up()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if terms != nil {
+		c.cache.Add(id, cachedTerms{terms, c.now()})
+	}
+	if c.records == nil {
+		return nil, nil
+	} else if !up {
+		return nil, errStoreDown
+	}
+	job, err := c.queue.add(id, terms, awaited)
+	if err == nil && !c.working {
+		c.working = true
+		go c.work()
+	}
+	return job, err
+}
+
+func (c *Clients) await(ctx context.Context, job *clientJob) (*Terms, error) {
+	timeout := time.NewTimer(c.timeout)
+	defer timeout.Stop()
+	select {
+	case <-job.done:
+		return job.stored, job.err
+	case <-timeout.C:
+		return nil, fmt.Errorf("the store gave no answer within %s", c.timeout)
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// work makes one call at a time, so that any number of clients take one of the store's connections.
+func (c *Clients) work() {
+	for jobs := c.next(); len(jobs) > 0; jobs = c.next() {
+		began := c.now()
+		c.finish(jobs, began, c.exchange(jobs, began))
+	}
+}
+
+func (c *Clients) next() []*clientJob {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	jobs := c.queue.take(c.perCall)
+	c.working = len(jobs) > 0
+	return jobs
+}
+
+// exchange does not use update, since a record that is locked or damaged must fail alone.
+func (c *Clients) exchange(jobs []*clientJob, now time.Time) error {
+	if !c.up() {
+		return errStoreDown
+	}
+	keys := make([]string, len(jobs))
+	for i, job := range jobs {
+		keys[i] = job.key
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), max(callTimeout, c.timeout))
+	defer cancel()
+	return c.records.Update(ctx, keys, func(_ time.Time, records []sluice.Record) error {
+		for i, job := range jobs {
+			job.stored, job.err = reconcile(&records[i], job.wanted, now)
+		}
+		return nil
+	})
+}
+
+func (c *Clients) finish(jobs []*clientJob, began time.Time, failure error) {
+	var worst error
+	c.mu.Lock()
+	for _, job := range jobs {
+		if failure != nil {
+			job.stored, job.err = nil, failure
+		}
+		// Terms that are still queued are newer than these.
+		if job.stored != nil && !c.queue.willWrite(job.id) {
+			c.cache.Add(job.id, cachedTerms{job.stored, began})
+		}
+		worst = cmp.Or(worst, job.err)
+		close(job.done)
+	}
+	c.mu.Unlock()
+	// An outage that requests have met is logged already.
+	if worst != nil && c.up() && c.pacer.DueEvery(time.Minute) {
+		c.logger.Warn("cannot share some clients' terms with other replicas; each client's next lookup tries again", "error", worst)
+	}
+}
