@@ -51,6 +51,7 @@ type App struct {
 	current   atomic.Pointer[Generation]
 	stopping  atomic.Bool
 	overrides liveOverrides
+	clients   *fleet.Clients
 	fleet     membership
 
 	// changing orders reloads and Close.
@@ -75,6 +76,7 @@ func New(cfg *config.Config, options Options) (*App, error) {
 	a.monitor.WatchLog("access", a.accessOut.Dropped)
 	records := fleet.RecordsOf(a.store.Store)
 	a.overrides.shared, a.fleet.reports, a.fleet.version = fleet.NewOverrides(records), fleet.NewReports[Report](records), options.Version
+	a.clients = fleet.NewClients(fleet.ClientsConfig{Store: a.store.Store, Timeout: cfg.Store.Timeout, Logger: a.Logger})
 	first, err := a.build(cfg, nil)
 	if err != nil {
 		return nil, errors.Join(err, a.store.Close(context.Background()))

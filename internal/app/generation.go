@@ -31,10 +31,10 @@ func (a *App) build(cfg *config.Config, previous *identity.Identifier) (*Generat
 		Config: cfg, Counters: a.monitor.NewSet(cfg), Tracer: a.tracer,
 		Identifier: identity.New(cfg.Identity, previous, a.Logger, a.monitor.CountIdentityFailure),
 	}
-	gen.Identifier.UseLookups(previous, a.Logger)
+	gen.Identifier.UseLookups(previous, a.clients, a.Logger)
 	if cfg.Log.Access {
 		forLog := identity.New(cfg.Identity, gen.Identifier, a.Logger, nil)
-		forLog.UseLookups(gen.Identifier, a.Logger)
+		forLog.UseLookups(gen.Identifier, a.clients, a.Logger)
 		gen.access = accesslog.New(a.accessOut, forLog)
 	}
 	var err error

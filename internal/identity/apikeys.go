@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/calendar"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -70,13 +71,14 @@ func (k *APIKeys) find(r request.Request) (key string, client Client, issued boo
 
 // UseLookups has the Identifier ask about the keys that are not listed, if it has a Lookup. It
 // shares the answers of previous, which may be nil, if the URL is the same. So a reload loses none.
-func (id *Identifier) UseLookups(previous *Identifier, logger *slog.Logger) {
+// The terms of the clients that it finds go to shared.
+func (id *Identifier) UseLookups(previous *Identifier, shared *fleet.Clients, logger *slog.Logger) {
 	switch {
 	case id.apiKeys == nil || id.apiKeys.Lookup == nil:
 	case previous != nil && previous.directory != nil && previous.apiKeys.Lookup.URL == id.apiKeys.Lookup.URL:
 		id.directory = previous.directory
 	default:
-		id.directory = newDirectory(logger)
+		id.directory = newDirectory(shared, logger)
 	}
 }
 
@@ -110,13 +112,15 @@ func (id *Identifier) HolderOf(ctx context.Context, secret string) (Client, bool
 	return client, issued
 }
 
-// Clients returns what is known of the client with a key such as api_key:alice, once for each of its API keys.
-func (id *Identifier) Clients(key string) []Client {
+// Clients returns the client with a key such as api_key:alice, or nil if it is not known. A listed client
+// comes once for each of its API keys. Any other comes from the store, so every replica gives the same
+// answer. The error says that the store cannot be read, and that this replica never knew the client.
+func (id *Identifier) Clients(ctx context.Context, key string) ([]Client, error) {
 	if id.apiKeys == nil {
-		return nil
+		return nil, nil
 	}
 	if listed := id.apiKeys.ByKey[key]; listed != nil || id.directory == nil {
-		return listed
+		return listed, nil
 	}
-	return id.directory.clients(key)
+	return id.directory.clients(ctx, key)
 }

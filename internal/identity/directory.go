@@ -8,11 +8,15 @@ import (
 	"log/slog"
 	"net/netip"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/fleet"
 )
 
 const (
@@ -39,35 +43,47 @@ type directory struct {
 	pacer  durations.LogPacer
 	now    func() time.Time
 	gate   *gate
+	shared *fleet.Clients
 
-	mu      sync.Mutex
-	known   map[keyHash]*knownKey
-	unknown map[keyHash]time.Time
-	running map[keyHash]*pendingLookup
-	// latest has the last answer about each id, for as long as its key is known.
-	latest map[string]*knownKey
+	known   *lru.Cache[keyHash, *knownKey]
+	unknown *lru.Cache[keyHash, time.Time]
+	// lookups runs one lookup at a time for each key. Only that lookup changes what is remembered of the key.
+	lookups singleflight.Group
 	// failures counts the lookups that have failed in a row.
-	failures int
-	warned   map[string]bool
-	parsed   map[string]*engine.Override
+	failures atomic.Int64
+
+	parsed     *lru.Cache[string, *engine.Override]
+	warned     *lru.Cache[string, struct{}]
+	doubtPacer durations.LogPacer
 }
 
 type knownKey struct {
-	client          Client
+	client Client
+	// tried is when a refresh last failed.
 	answered, tried time.Time
+	// begun is when a request that does not wait last began a refresh, in Unix nanoseconds.
+	begun atomic.Int64
 }
 
-// pendingLookup is a lookup in progress. All the requests that have its key wait for it.
-type pendingLookup struct {
-	done   chan struct{}
-	client *Client
-	err    error
+// mayBegin keeps the requests of a busy key from all joining a refresh that they do not wait for.
+func (k *knownKey) mayBegin(now time.Time) bool {
+	begun := k.begun.Load()
+	return now.Sub(time.Unix(0, begun)).Abs() >= retryLookupAfter && k.begun.CompareAndSwap(begun, now.UnixNano())
 }
 
-func newDirectory(logger *slog.Logger) *directory {
+// last returns nil for a key that is not known.
+func (k *knownKey) last() *Client {
+	if k == nil {
+		return nil
+	}
+	return &k.client
+}
+
+func newDirectory(shared *fleet.Clients, logger *slog.Logger) *directory {
 	d := &directory{
-		logger: cmp.Or(logger, slog.Default()), now: time.Now, known: map[keyHash]*knownKey{}, unknown: map[keyHash]time.Time{},
-		latest: map[string]*knownKey{}, running: map[keyHash]*pendingLookup{}, warned: map[string]bool{}, parsed: map[string]*engine.Override{},
+		logger: cmp.Or(logger, slog.Default()), now: time.Now, shared: shared,
+		known: newCache[keyHash, *knownKey](maxKnownKeys), unknown: newCache[keyHash, time.Time](maxUnknownKeys),
+		parsed: newCache[string, *engine.Override](maxRemembered), warned: newCache[string, struct{}](maxRemembered),
 	}
 	d.gate = newGate(func() time.Time { return d.now() })
 	return d
@@ -79,140 +95,112 @@ func (d *directory) find(ctx context.Context, lookup *Lookup, key string, caller
 		return nil, nil
 	}
 	hash, now := sha256.Sum256([]byte(key)), d.now()
-	d.mu.Lock()
-	known, q := d.known[hash], d.running[hash]
-	if known != nil && now.Sub(known.answered) > lookup.CacheTTL+staleFor {
-		known = nil
+	known, due := d.recall(hash, lookup, now)
+	if !due {
+		return known.last(), nil
 	}
-	var last *Client
-	due, wait := now.Sub(d.unknown[hash]) >= retryLookupAfter, true
-	if known != nil {
-		// Refreshing at half time keeps a key in use from ever being older than CacheTTL.
-		age := now.Sub(known.answered)
-		last, wait = &known.client, age >= lookup.CacheTTL && d.failures < failingAfter
-		due = age >= lookup.CacheTTL/2 && (now.Sub(known.tried) >= retryLookupAfter || known.tried.IsZero())
+	if known != nil && (now.Sub(known.answered) < lookup.CacheTTL || d.failures.Load() >= failingAfter) {
+		if ctx.Err() == nil && known.mayBegin(now) {
+			d.join(hash, lookup, key, caller())
+		}
+		return known.last(), nil
 	}
-	start := due && q == nil && ctx.Err() == nil
-	if start {
-		q = &pendingLookup{done: make(chan struct{})}
-		d.running[hash] = q
-	}
-	d.mu.Unlock()
-	if start {
-		go d.run(q, lookup, strings.Clone(key), caller(), known != nil)
-	}
-	if q == nil || !wait {
-		return last, nil
+	if ctx.Err() != nil {
+		return known.last(), ctx.Err()
 	}
 	select {
-	case <-q.done:
+	case result := <-d.join(hash, lookup, key, caller()):
+		client, _ := result.Val.(*Client)
+		return client, result.Err
 	case <-ctx.Done():
-		return last, ctx.Err()
+		return known.last(), ctx.Err()
 	}
-	if q.err != nil {
-		return last, q.err
-	}
-	return q.client, nil
 }
 
-func (d *directory) run(q *pendingLookup, lookup *Lookup, key string, caller netip.Prefix, refresh bool) {
-	defer close(q.done)
-	var a *answer
-	q.err = errHeldBack
-	if leave := d.gate.enter(caller, refresh, lookup.Timeout); leave != nil {
-		a, q.err = lookup.fetch(key)
-		leave(a != nil)
-		if q.err != nil && d.pacer.Due() {
-			d.logger.Warn("the service that knows the API keys has failed; known keys keep their last answer for an hour", "error", q.err)
-		}
+// recall returns a key's last answer, if that is still of use, and whether it is time to ask again.
+func (d *directory) recall(hash keyHash, lookup *Lookup, now time.Time) (_ *knownKey, due bool) {
+	if known, found := d.known.Peek(hash); found && now.Sub(known.answered) <= lookup.CacheTTL+staleFor {
+		// Refreshing at half time keeps a key in use from ever being older than CacheTTL.
+		return known, now.Sub(known.answered) >= lookup.CacheTTL/2 && now.Sub(known.tried) >= retryLookupAfter
 	}
-	hash, now := sha256.Sum256([]byte(key)), d.now()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.running, hash)
-	if q.err == nil {
-		d.failures = 0
-	} else if !errors.Is(q.err, errHeldBack) {
-		d.failures++
+	refused, _ := d.unknown.Peek(hash)
+	return nil, now.Sub(refused) >= retryLookupAfter
+}
+
+// join begins a key's lookup, unless one is in progress.
+func (d *directory) join(hash keyHash, lookup *Lookup, key string, caller netip.Prefix) <-chan singleflight.Result {
+	// The lookup may outlast the request whose memory the key is in.
+	key = strings.Clone(key)
+	return d.lookups.DoChan(string(hash[:]), func() (any, error) { return d.run(hash, lookup, key, caller) })
+}
+
+// run looks a key up, and remembers the answer. With an error, it returns the last answer, if there is one.
+func (d *directory) run(hash keyHash, lookup *Lookup, key string, caller netip.Prefix) (*Client, error) {
+	// Another lookup may have ended since the caller looked.
+	known, due := d.recall(hash, lookup, d.now())
+	if !due {
+		return known.last(), nil
 	}
-	switch known := d.known[hash]; {
+	a, err := d.ask(lookup, key, caller, known != nil)
+	switch now := d.now(); {
 	case a != nil:
-		q.client = d.remember(hash, a, lookup, now)
-	case q.err == nil:
-		d.forget(hash)
-		if len(d.unknown) >= maxUnknownKeys {
-			clear(d.unknown)
-		}
-		d.unknown[hash] = now
+		client := d.accept(a, lookup, known == nil)
+		known = &knownKey{client: client, answered: now}
+		d.known.Add(hash, known)
+	case err == nil:
+		known = nil
+		d.unknown.Add(hash, now)
+		d.known.Remove(hash)
 	case known != nil:
-		known.tried = now
+		d.known.Add(hash, &knownKey{client: known.client, answered: known.answered, tried: now})
 	}
+	return known.last(), err
 }
 
-func (d *directory) remember(hash keyHash, a *answer, lookup *Lookup, now time.Time) *Client {
-	client, doubts := a.client(d.parse)
+func (d *directory) ask(lookup *Lookup, key string, caller netip.Prefix, refresh bool) (*answer, error) {
+	leave := d.gate.enter(caller, refresh, lookup.Timeout)
+	if leave == nil {
+		return nil, errHeldBack
+	}
+	a, err := lookup.fetch(key)
+	if leave(a != nil); err == nil {
+		d.failures.Store(0)
+		return a, nil
+	}
+	if d.failures.Add(1); d.pacer.Due() {
+		d.logger.Warn("the service that knows the API keys has failed; known keys keep their last answer for an hour", "error", err)
+	}
+	return nil, err
+}
+
+// accept returns an answer's client, and gives its terms to the store. A key's first lookup waits for that,
+// so that the other replicas know the client before its first request is served.
+func (d *directory) accept(a *answer, lookup *Lookup, first bool) Client {
+	client, terms, doubts := a.client(d.parse)
 	for _, doubt := range append(doubts, lookup.Doubts(client)...) {
-		if !d.warned[doubt] && len(d.warned) < maxRemembered {
-			d.warned[doubt] = true
+		// With more faults than the cache holds, each would seem new at every refresh.
+		if seen, full := d.warned.ContainsOrAdd(doubt, struct{}{}); !seen && (!full || d.doubtPacer.Due()) {
 			d.logger.Warn("a client that was looked up has a fault", "client", client.ID, "fault", doubt)
 		}
 	}
-	if d.forget(hash); len(d.known) >= maxKnownKeys {
-		d.forgetOne()
+	if first {
+		_ = d.shared.Put(context.Background(), terms) // the next refresh repairs a failure
+	} else {
+		d.shared.PutLater(terms)
 	}
-	known := &knownKey{client: client, answered: now}
-	d.known[hash], d.latest[client.ID] = known, known
-	return &known.client
+	return client
 }
 
 // parse gives equal limits one Override, for which the rules keep one limiter.
-func (d *directory) parse(written []string) (_ *engine.Override, err error) {
+func (d *directory) parse(written []string) (*engine.Override, error) {
 	text := strings.Join(written, ",")
-	override := d.parsed[text]
-	if override == nil {
-		if len(d.parsed) >= maxRemembered {
-			clear(d.parsed)
-		}
-		override, err = engine.ParseOverride(written...)
-		d.parsed[text] = override
+	if override, found := d.parsed.Get(text); found {
+		return override, nil
 	}
-	return override, err
-}
-
-// forgetOne drops the oldest of a few keys, which a map yields at random.
-func (d *directory) forgetOne() {
-	const sample = 16
-	var oldest keyHash
-	seen := 0
-	for hash, known := range d.known {
-		if seen == 0 || known.answered.Before(d.known[oldest].answered) {
-			oldest = hash
-		}
-		if seen++; seen == sample {
-			break
-		}
+	override, err := engine.ParseOverride(written...)
+	if err != nil {
+		return nil, err
 	}
-	d.forget(oldest)
-}
-
-func (d *directory) forget(hash keyHash) {
-	if known := d.known[hash]; known != nil && d.latest[known.client.ID] == known {
-		delete(d.latest, known.client.ID)
-	}
-	delete(d.known, hash)
-}
-
-// clients returns the latest answer about a client, if there is one.
-func (d *directory) clients(key string) []Client {
-	id, isAPIKey := strings.CutPrefix(key, "api_key:")
-	if !isAPIKey {
-		return nil
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	latest := d.latest[id]
-	if latest == nil {
-		return nil
-	}
-	return []Client{latest.client}
+	earlier, _, _ := d.parsed.PeekOrAdd(text, override)
+	return cmp.Or(earlier, override), nil
 }

@@ -2,6 +2,7 @@ package identity
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"log/slog"
@@ -12,8 +13,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/testkit/fakeclock"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
@@ -30,10 +34,18 @@ type asking struct {
 	// held keeps the service from answering while it is locked.
 	held  sync.RWMutex
 	asked atomic.Int64
+	// joined counts the requests that have begun a lookup, or joined one.
+	joined atomic.Int64
 }
 
 func newAsking(t *testing.T) *asking {
-	a := &asking{directory: newDirectory(slog.New(slog.DiscardHandler)), t: t, clock: fakeclock.New()}
+	return newAskingOn(t, must(sluice.NewMemoryStore(sluice.StoreConfig{})))
+}
+
+func newAskingOn(t *testing.T, store *sluice.Store) *asking {
+	clock, quiet := fakeclock.New(), slog.New(slog.DiscardHandler)
+	shared := fleet.NewClients(fleet.ClientsConfig{Store: store, Timeout: time.Minute, Logger: quiet, Clock: clock.Now})
+	a := &asking{directory: newDirectory(shared, quiet), t: t, clock: clock}
 	a.now = a.clock.Now
 	a.answer.Store(`{"id": "acme", "plan": "free"}`)
 	a.status.Store(http.StatusOK)
@@ -58,6 +70,7 @@ func newAsking(t *testing.T) *asking {
 // planOf returns the key's plan, "unknown" or "failed".
 func (a *asking) planOf(key string, address int) string {
 	client, err := a.find(context.Background(), a.lookup, key, func() netip.Prefix {
+		a.joined.Add(1)
 		return netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, byte(address >> 8), byte(address)}), 32)
 	})
 	switch {
@@ -69,19 +82,21 @@ func (a *asking) planOf(key string, address int) string {
 	return "unknown"
 }
 
-func (a *asking) awaitRunning(want int) {
+func (a *asking) awaitJoined(want int64) {
 	a.t.Helper()
-	testserver.Eventually(a.t, fmt.Sprint(want, " keys are being looked up"), func() bool {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		return len(a.running) == want
-	})
+	testserver.Eventually(a.t, fmt.Sprint(want, " requests have needed a lookup"), func() bool { return a.joined.Load() == want })
+}
+
+// awaitLookup returns when no lookup of a key is in progress.
+func (a *asking) awaitLookup(key string) {
+	hash := sha256.Sum256([]byte(key))
+	_, _, _ = a.lookups.Do(string(hash[:]), func() (any, error) { return nil, nil })
 }
 
 func (a *asking) expect(key, want string, lookups int64) {
 	a.t.Helper()
 	got := a.planOf(key, 0)
-	if a.awaitRunning(0); got != want || a.asked.Load() != lookups {
+	if a.awaitLookup(key); got != want || a.asked.Load() != lookups {
 		a.t.Errorf("%s is %s after %d lookups, want %s after %d", key, got, a.asked.Load(), want, lookups)
 	}
 }
@@ -141,7 +156,7 @@ func TestASlipInAnAnswerLocksNobodyOut(t *testing.T) {
 		if err != nil {
 			t.Fatal(answer, err)
 		}
-		c, doubts := parsed.client(newDirectory(nil).parse)
+		c, _, doubts := parsed.client(newDirectory(nil, nil).parse)
 		if got := fmt.Sprintf("%s %s %d %d", c.ID, c.Tenant, len(c.Limits), len(doubts)); got != want {
 			t.Errorf("%s gives %s, want %s", answer, got, want)
 		}
@@ -156,8 +171,9 @@ func TestOneFailureLetsNoRevokedKeyIn(t *testing.T) {
 	a.status.Store(http.StatusNotFound)
 	a.clock.Advance(time.Minute)
 	a.expect("real", "unknown", 3)
-	if found := a.clients("api_key:acme"); found != nil {
-		t.Errorf("its client is still known as %v", found)
+	// The client may have other keys, so its terms outlast this one.
+	if got := a.termsOf("api_key:acme"); got != "acme free  { } map[]" {
+		t.Errorf("its client is known as %q", got)
 	}
 }
 
@@ -172,7 +188,7 @@ func TestConcurrentRequestsCauseOneLookup(t *testing.T) {
 			}
 		})
 	}
-	a.awaitRunning(1)
+	a.awaitJoined(50)
 	a.held.Unlock()
 	requests.Wait()
 	a.expect("real", "free", 1)
@@ -197,7 +213,7 @@ func TestAFloodFromManyAddressesLeavesRoomForRefreshes(t *testing.T) {
 	for i := range addresses {
 		flood.Go(func() { a.planOf(fmt.Sprint("invented", i), i+1) })
 	}
-	a.awaitRunning(addresses)
+	a.awaitJoined(1 + addresses)
 	a.clock.Advance(20 * time.Second)
 	if got := a.planOf("real", 0); got != "free" {
 		t.Errorf("the known key is %s", got)
@@ -206,4 +222,51 @@ func TestAFloodFromManyAddressesLeavesRoomForRefreshes(t *testing.T) {
 	a.held.Unlock()
 	flood.Wait()
 	a.expect("real", "free", 2+addresses)
+}
+
+func TestABusyKeyBeginsOneRefresh(t *testing.T) {
+	a := newAsking(t)
+	a.expect("real", "free", 1)
+	a.held.Lock()
+	a.clock.Advance(20 * time.Second)
+	for range 100 {
+		a.planOf("real", 0)
+	}
+	if got := a.joined.Load(); got != 2 {
+		t.Errorf("%d requests have joined a lookup, want 2", got)
+	}
+	a.held.Unlock()
+	a.expect("real", "free", 2)
+}
+
+func TestARequestThatHasEndedBeginsNoLookup(t *testing.T) {
+	a := newAsking(t)
+	a.expect("real", "free", 1)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	caller := func() netip.Prefix { t.Error("a lookup has begun"); return netip.Prefix{} }
+	for range 2 {
+		a.clock.Advance(20 * time.Second)
+		if client, _ := a.find(ended, a.lookup, "real", caller); client == nil {
+			t.Error("the known key is forgotten")
+		}
+	}
+	if client, err := a.find(ended, a.lookup, "real-but-unseen", caller); client != nil || err == nil {
+		t.Errorf("a new key gives %v and the error %v, want it undecided", client, err)
+	}
+}
+
+func TestMoreFaultsThanAreRememberedDoNotFloodTheLog(t *testing.T) {
+	a := newAsking(t)
+	var log strings.Builder
+	a.logger = slog.New(slog.NewTextHandler(&log, nil))
+	a.lookup.Doubts = func(c Client) []string { return []string{"the plan " + c.Plan} }
+	synctest.Test(t, func(t *testing.T) {
+		for i := range 4 * maxRemembered {
+			a.accept(&answer{ID: "acme", Plan: name(fmt.Sprint(i / 2))}, a.lookup, false)
+		}
+		if got := strings.Count(log.String(), "has a fault"); got != maxRemembered+1 {
+			t.Errorf("%d faults are logged, want %d", got, maxRemembered+1)
+		}
+	})
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/internal/calendar"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -118,7 +119,8 @@ func parseAnswer(text []byte) (*answer, error) {
 }
 
 // client leaves out what it cannot use, so that a slip in one field does not lock a customer out.
-func (a *answer) client(parse func([]string) (*engine.Override, error)) (c Client, doubts []string) {
+// The terms are the same client, in the form that the store keeps.
+func (a *answer) client(parse func([]string) (*engine.Override, error)) (c Client, terms fleet.Terms, doubts []string) {
 	text := func(value any) string {
 		if value == nil {
 			return ""
@@ -129,6 +131,7 @@ func (a *answer) client(parse func([]string) (*engine.Override, error)) (c Clien
 	if err := c.Account.Check(); err != nil {
 		c.Account, doubts = calendar.Account{}, append(doubts, "its billing dates are ignored: "+err.Error())
 	}
+	terms = fleet.Terms{ID: c.ID, Plan: c.Plan, Tenant: c.Tenant, BillingStart: c.Account.Start, Zone: c.Account.Zone}
 	byRule, isObject := a.Limits.(map[string]any)
 	if !isObject && a.Limits != nil {
 		doubts = append(doubts, "its limits are ignored, as they are not an object")
@@ -147,9 +150,9 @@ func (a *answer) client(parse func([]string) (*engine.Override, error)) (c Clien
 			continue
 		}
 		if c.Limits == nil {
-			c.Limits = map[string]*engine.Override{}
+			c.Limits, terms.Limits = map[string]*engine.Override{}, map[string][]string{}
 		}
-		c.Limits[rule] = override
+		c.Limits[rule], terms.Limits[rule] = override, limits
 	}
-	return c, doubts
+	return c, terms, doubts
 }

@@ -87,7 +87,8 @@ func (a *api) candidates(ctx context.Context, query string) (candidates []candid
 	typed := readTyped(ctx, gen, query)
 	known := typed.keys
 	for _, key := range typed.keys {
-		for _, client := range gen.Identifier.Clients(key) {
+		clients, _ := gen.Identifier.Clients(ctx, key) // reading the buckets meets any failure again
+		for _, client := range clients {
 			if client.Tenant != "" {
 				known = append(slices.Clip(known), request.KeyPart("tenant", client.Tenant))
 			}

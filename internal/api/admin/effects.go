@@ -59,7 +59,7 @@ func (a *api) convert(ctx context.Context, o fleet.Override) map[string]string {
 	if problem != nil {
 		return byPlan
 	}
-	plans, _ := a.plansFor(&t, "") // it refuses only a plan that is named
+	plans, _ := a.plansFor(ctx, &t, "") // it refuses only a plan that is named
 	known := plans != nil
 	if !known {
 		plans = append(slices.Collect(maps.Keys(t.Rule.Plans)), "")

@@ -29,7 +29,7 @@ func (a *api) find(ctx context.Context, name BucketName) (bucket, *Problem) {
 
 // bucketsOf returns one bucket, or several if the key has several and its plan is not known.
 func (a *api) bucketsOf(ctx context.Context, t jsonapi.Target, plan string) ([]bucket, *Problem) {
-	plans, problem := a.plansFor(&t, plan)
+	plans, problem := a.plansFor(ctx, &t, plan)
 	if problem != nil {
 		return nil, problem
 	}

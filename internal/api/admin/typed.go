@@ -61,7 +61,8 @@ func readTyped(ctx context.Context, gen *app.Generation, text string) typedKey {
 
 // clientKey returns the key of the client that has some text as its id or as its secret, or "".
 func clientKey(ctx context.Context, gen *app.Generation, text string) string {
-	if key := request.KeyPart("api_key", text); gen.Identifier.Clients(key) != nil {
+	key := request.KeyPart("api_key", text)
+	if clients, _ := gen.Identifier.Clients(ctx, key); clients != nil { // after an error, the text may still be a secret
 		return key
 	}
 	if client, found := gen.Identifier.HolderOf(ctx, text); found {
@@ -167,10 +168,11 @@ func hasAnyState(ctx context.Context, gen *app.Generation, key string) bool {
 
 // plansFor returns the plans under which a call looks for a key's bucket, or nil for all of them.
 // It also gives the target its client's own terms.
-func (a *api) plansFor(t *jsonapi.Target, named string) ([]string, *Problem) {
+func (a *api) plansFor(ctx context.Context, t *jsonapi.Target, named string) ([]string, *Problem) {
 	gen := a.App.Current()
 	var own []string
-	for _, client := range gen.Identifier.Clients(jsonapi.ClientPart(t.Key)) {
+	clients, _ := gen.Identifier.Clients(ctx, jsonapi.ClientPart(t.Key)) // reading the buckets meets any failure again
+	for _, client := range clients {
 		if *t = t.Of(client); !slices.Contains(own, strings.ToLower(client.Plan)) {
 			own = append(own, strings.ToLower(client.Plan))
 		}

@@ -1,6 +1,7 @@
 package jsonapi
 
 import (
+	"context"
 	"maps"
 	"net/http"
 	"slices"
@@ -26,7 +27,7 @@ type Target struct {
 	// Account and Limits are those of the key's client, if it has any.
 	Account calendar.Account
 	Limits  *engine.Override
-	// Unseen says that the key names a client which this replica has not looked up, so its terms are not known.
+	// Unseen says that the key names a client whose terms neither this replica nor the store can give.
 	Unseen bool
 }
 
@@ -81,7 +82,8 @@ func FindTarget(gen *app.Generation, ruleName, key string) (Target, *response.Pr
 		}
 	}
 	if keys, client := gen.Config.Identity.APIKeys, ClientPart(t.Key); keys != nil && client != "" {
-		if clients := gen.Identifier.Clients(client); clients != nil {
+		// The store's timeout bounds the wait. After an error the client counts as unseen.
+		if clients, _ := gen.Identifier.Clients(context.Background(), client); clients != nil {
 			t = t.Of(clients[0])
 		} else {
 			t.Unseen = keys.Lookup != nil
