@@ -3,6 +3,7 @@ package sluice_test
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ func FuzzParsePolicy(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
+	capitalM := regexp.MustCompile(`( PER \d+)M\b`)
 	f.Fuzz(func(t *testing.T, text string) {
 		policy, err := sluice.ParsePolicy(text)
 		if err != nil {
@@ -27,7 +29,12 @@ func FuzzParsePolicy(f *testing.F) {
 		}
 		spellings := []string{policy.String()}
 		if len(text) <= 50 {
-			spellings = append(spellings, "\t"+strings.ReplaceAll(text, " ", "  ")+"\r\n", strings.ToUpper(policy.String()))
+			capitals := strings.ToUpper(policy.String())
+			if capitalM.MatchString(capitals) {
+				_, err := sluice.ParsePolicy(capitals)
+				expectError(t, err, "months or minutes")
+			}
+			spellings = append(spellings, "\t"+strings.ReplaceAll(text, " ", "  ")+"\r\n", capitalM.ReplaceAllString(capitals, "${1}MIN"))
 		}
 		for _, spelling := range spellings {
 			if again, err := sluice.ParsePolicy(spelling); err != nil || !reflect.DeepEqual(again, policy) {
