@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/store/remote"
 )
@@ -47,29 +48,46 @@ type Record struct {
 	TTL time.Duration
 }
 
-// backendExecutor runs the arithmetic in Go, inside a Backend's update.
-type backendExecutor struct{ backend Backend }
+// adapter makes a Backend into what the core needs. It runs the arithmetic in Go, inside an update.
+type adapter struct{ Backend }
 
-func (e backendExecutor) TakesLargeBatches() bool {
-	batcher, ok := e.backend.(remote.LargeBatcher)
+func (e adapter) Edit(ctx context.Context, key string, change func([]byte) ([]byte, time.Duration)) error {
+	return e.Update(ctx, []string{key}, func(_ time.Time, records []Record) error {
+		r := &records[0]
+		if value, ttl := change(r.Value); value != nil {
+			r.Value, r.TTL, r.Changed = value, ttl, true
+		}
+		return r.Err
+	})
+}
+
+func (e adapter) Close(ctx context.Context) error {
+	if closer, ok := e.Backend.(interface{ Close(context.Context) error }); ok {
+		return closer.Close(ctx)
+	}
+	return nil
+}
+
+func (e adapter) TakesLargeBatches() bool {
+	batcher, ok := e.Backend.(remote.LargeBatcher)
 	return ok && batcher.TakesLargeBatches()
 }
 
-func (e backendExecutor) MaxKeysPerUpdate() int {
-	if bounder, ok := e.backend.(remote.KeyBounder); ok {
+func (e adapter) MaxKeysPerUpdate() int {
+	if bounder, ok := e.Backend.(remote.KeyBounder); ok {
 		return bounder.MaxKeysPerUpdate()
 	}
 	return 0
 }
 
-func (e backendExecutor) Execute(ctx context.Context, batch remote.Batch) error {
+func (e adapter) Execute(ctx context.Context, batch remote.Batch) error {
 	ledger, ran := remote.NewLedger(batch.Calls), false
 	// Nothing is written until the ledger has run, so a failure before then is safe to retry. The ledger
 	// sets Retriable again when it runs.
 	for _, call := range batch.Calls {
 		call.Retriable = true
 	}
-	err := e.backend.Update(ctx, ledger.Keys, func(now time.Time, records []Record) error {
+	err := e.Update(ctx, ledger.Keys, func(now time.Time, records []Record) error {
 		if len(records) != len(ledger.Keys) {
 			return fmt.Errorf("backend gave %d records for %d keys", len(records), len(ledger.Keys))
 		}
@@ -99,6 +117,6 @@ func (r *Record) setFrom(row *remote.Row, now meter.Instant) {
 	case row.Bucket.Policy == nil:
 		r.Value, r.TTL = nil, 0
 	default:
-		r.Value, r.TTL = row.Bucket.Encode(), micros(row.Bucket.TTL(now))
+		r.Value, r.TTL = row.Bucket.Encode(), core.Duration(row.Bucket.TTL(now))
 	}
 }

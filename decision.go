@@ -1,42 +1,20 @@
 package sluice
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"time"
 
-	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/core"
 )
-
-// unavailableRetry is the wait that a Deny gives, since nobody knows the true one.
-const unavailableRetry = time.Second
 
 // Decision is the result of an operation, and the state of its bucket just
 // after. The zero Decision is a refusal.
-type Decision struct {
-	claim claim.Claim
-	// One of limiter and bucket made the decision, unless it is of a take-all.
-	limiter *Limiter
-	bucket  *Bucket
-	// parts are the claims of a take-all, or the decisions of a limiter's members.
-	parts partList
-	// reservation is set if there is a Delay, or if slots are held.
-	reservation *reservation
+type Decision core.Decision
 
-	cause       error
-	unavailable bool
-}
-
-// admitFreely returns an admission that no bucket paid for.
-func admitFreely(op meter.Op) (d Decision) {
-	d.claim.Result.OK = true
-	if op.Verb == meter.TakeUpTo {
-		// The caller of TakeUpTo does as much work as Taken says, so report all of it.
-		d.claim.Result.Taken = op.N
-	}
-	return d
-}
+func (d *Decision) results() core.Results { return (*core.Decision)(d).Results() }
 
 // String describes the verdict for a log. It leaves out the key, which may be a secret.
 func (d Decision) String() string {
@@ -60,120 +38,67 @@ func (d Decision) String() string {
 }
 
 // Allowed reports whether the operation was admitted.
-func (d Decision) Allowed() bool { return d.claim.Result.OK }
+func (d Decision) Allowed() bool { return core.Decision(d).Allowed() }
 
 // Taken returns the number of tokens spent.
-func (d Decision) Taken() int64 { return d.claim.Result.Taken }
+func (d Decision) Taken() int64 { return d.results().Taken() }
 
 // RetryAfter returns how long a refused caller must wait to succeed, if nobody
 // else spends meanwhile. It is 0 if Allowed, and the longest Duration if Never.
 // A take-all that the refusal cache answers counts only the buckets it remembers.
-func (d Decision) RetryAfter() time.Duration {
-	if d.Allowed() {
-		return 0
-	}
-	return micros(d.claim.Result.Wait)
-}
+func (d Decision) RetryAfter() time.Duration { return d.results().RetryAfter() }
 
 // Delay returns how long an admitted caller should wait before acting: until
 // the debt of a reservation or a charge is repaid. See [Decision.Wait].
-func (d Decision) Delay() time.Duration {
-	if !d.Allowed() {
-		return 0
-	}
-	return micros(d.claim.Result.Wait)
-}
+func (d Decision) Delay() time.Duration { return d.results().Delay() }
 
 // Never reports a wait that will not end: the cost exceeds a capacity, the wait
 // is over 100 years, or the policy is Blocked.
-func (d Decision) Never() bool { return d.claim.Result.Wait == meter.Never }
+func (d Decision) Never() bool { return d.results().Never() }
 
 // Remaining returns the smallest whole balance among the limits. It is negative
 // in debt, and 0 if no bucket was consulted.
-func (d Decision) Remaining() int64 {
-	least, _ := d.remaining()
-	return least
-}
-
-func (d *Decision) remaining() (least int64, known bool) {
-	if d.consulted() {
-		return d.claim.Bucket.Available(), true
-	}
-	for i := range d.parts {
-		if available, found := d.parts[i].remaining(); found && (!known || available < least) {
-			least, known = available, true
-		}
-	}
-	return least, known
-}
+func (d Decision) Remaining() int64 { return d.results().Remaining() }
 
 // Utilization returns the spent share, from 0 to 1, of the limit that is most
 // spent. It reports false if no bucket was consulted.
-func (d Decision) Utilization() (share float64, known bool) {
-	return d.utilization()
-}
-
-// utilization is a separate method so that Utilization is inlined, and copies no Decision.
-func (d *Decision) utilization() (share float64, known bool) {
-	if b := &d.claim.Bucket; d.consulted() {
-		for i := range b.Policy.Limits {
-			if spent := 1 - float64(b.Balances[i].Tokens)/float64(b.Policy.Limits[i].Capacity); spent > share {
-				share = spent
-			}
-		}
-		return min(share, 1), true
-	}
-	for i := range d.parts {
-		spent, found := d.parts[i].utilization()
-		share, known = max(share, spent), known || found
-	}
-	return share, known
-}
+func (d Decision) Utilization() (share float64, known bool) { return d.results().Utilization() }
 
 // ResetAfter returns how long until every limit is full.
-func (d Decision) ResetAfter() time.Duration {
-	untilFull, _ := d.waits()
-	return micros(untilFull)
-}
+func (d Decision) ResetAfter() time.Duration { return d.results().ResetAfter() }
 
 // PausedFor returns how long until the bucket's pause ends, or 0.
-func (d Decision) PausedFor() time.Duration {
-	_, paused := d.waits()
-	return micros(paused)
-}
-
-func (d *Decision) waits() (untilFull, paused int64) {
-	if c := &d.claim; d.consulted() {
-		return c.Bucket.UntilFull(c.Now), c.Bucket.PauseWait(c.Now)
-	}
-	for i := range d.parts {
-		partFull, partPaused := d.parts[i].waits()
-		untilFull, paused = max(untilFull, partFull), max(paused, partPaused)
-	}
-	return untilFull, paused
-}
+func (d Decision) PausedFor() time.Duration { return d.results().PausedFor() }
 
 // Exists reports whether the store holds the bucket. If not, the Decision
 // describes the bucket that would be created.
-func (d Decision) Exists() bool { return d.claim.Exists }
+func (d Decision) Exists() bool { return d.results().Exists() }
 
 // Degraded reports that the store failed, and OnStoreError decided in its place.
-func (d Decision) Degraded() bool { return d.cause != nil }
+func (d Decision) Degraded() bool { return d.results().Degraded() }
 
 // Cause returns the store's failure if the decision is Degraded.
-func (d Decision) Cause() error { return d.cause }
+func (d Decision) Cause() error { return d.results().Cause() }
 
 // Unavailable reports a refusal by Deny, as opposed to one by a limit.
-func (d Decision) Unavailable() bool { return d.unavailable }
+func (d Decision) Unavailable() bool { return d.results().Unavailable() }
+
+// Ban returns how much longer the key is banned, or 0, and whether this refusal began the ban.
+func (d Decision) Ban() (left time.Duration, began bool) { return d.results().Ban() }
+
+// Release gives back the slots that d holds, and returns once the store knows of
+// that or has failed. A release that the store misses is repaired in the
+// background. It is safe to defer on any Decision, and to call again.
+func (d Decision) Release() { d.results().Release() }
 
 // Claims returns the result of each claim of a take-all, in order. A claim is
 // Allowed if its own bucket would admit it, even when another refused and
 // nothing was Taken.
-func (d Decision) Claims() []Decision {
-	if d.limiter != nil {
-		return nil
+func (d Decision) Claims() (claims []Decision) {
+	for i, all := 0, core.Decision(d).Claims(); i < len(all); i++ {
+		claims = append(claims, Decision(core.Alone(&all[i])))
 	}
-	return d.parts
+	return claims
 }
 
 // LimitState is a bucket's balance under one of its limits.
@@ -198,47 +123,33 @@ type LimitState struct {
 // nothing where no bucket was consulted: under Unlimited or Blocked, after a store failure
 // under Allow or Deny, or when a take-all was refused without asking the store.
 func (d Decision) Limits() iter.Seq[LimitState] {
-	// A closure is inlined into its caller's loop, and a method value would move d to the heap.
-	return func(yield func(LimitState) bool) { d.limits(yield) }
-}
-
-func (d *Decision) limits(yield func(LimitState) bool) (more bool) {
-	if d.consulted() {
-		for _, i := range d.claim.Bucket.Policy.Order {
-			if !yield(limitState(&d.claim, i)) {
-				return false
+	return func(yield func(LimitState) bool) {
+		d.results().Balances(func(b core.Balance) bool {
+			state := LimitState{Limit: exportLimit(b.Limit), Remaining: b.Left, ResetAfter: core.Duration(b.UntilFull), RetryAfter: core.Duration(b.Wait)}
+			state.Limit.Capacity, state.Limit.Period = b.Capacity, core.Duration(b.Period)
+			if b.End != 0 {
+				state.PeriodEnd = time.UnixMicro(b.End)
 			}
-		}
+			return yield(state)
+		})
 	}
-	for i := range d.parts {
-		if !d.parts[i].limits(yield) {
-			return false
-		}
-	}
-	return true
 }
 
-func limitState(c *claim.Claim, i int) LimitState {
-	b := &c.Bucket
-	state := LimitState{
-		Limit:      exportLimit(&b.Policy.Limits[i]),
-		Remaining:  b.Balances[i].Tokens,
-		ResetAfter: micros(b.LimitUntilFull(i, c.Now)),
+// Settle corrects what d took to an actual cost, from 0 up, by refunding or
+// charging the difference. It goes to where d was charged, be that the store or
+// the local fallback. A decision that took nothing is returned as it is, and so
+// is one that holds slots. Settle the claims of a take-all one by one.
+//
+// A higher cost is charged even if the bucket has been forgotten since. A refund
+// adds nothing to an Interval, Aligned or Calendar limit that has refilled since, because
+// the tokens belonged to the period that has ended.
+//
+// Each call applies the difference anew, so to correct a cost twice, settle the
+// decision that the first call returned.
+func Settle(ctx context.Context, d Decision, actualCost int64) (Decision, error) {
+	if core.Decision(d).Claims() != nil {
+		return Decision{}, errors.New("sluice: settle a take-all through its Claims")
 	}
-	if b.Tally != nil {
-		state.Limit.Tokens, state.Limit.Capacity = b.Allowance()
-	}
-	if quota, isQuota := b.Tally.(meter.Quota); isQuota {
-		state.Limit.Period, state.PeriodEnd = micros(quota.End-quota.Start), time.UnixMicro(quota.End)
-	}
-	if !c.Result.OK {
-		state.RetryAfter = micros(b.LimitWait(i, c.Op, c.Now))
-	}
-	return state
-}
-
-// consulted reports whether d itself has the state of some limits. If not, its parts may.
-func (d *Decision) consulted() bool {
-	policy := d.claim.Bucket.Policy
-	return policy != nil && policy.Kind() != meter.Ban
+	settled, err := d.results()[0].Settle(ctx, actualCost)
+	return Decision(core.Alone(&settled)), err
 }

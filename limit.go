@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/internal/calendar"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/meter"
 )
@@ -37,7 +38,7 @@ const (
 	InFlight Refill = "in_flight"
 )
 
-var refills = [...]Refill{meter.Greedy: Greedy, meter.Interval: Interval, meter.Aligned: Aligned, meter.Calendar: Calendar, meter.InFlight: InFlight}
+var refills = [...]Refill{meter.Greedy: Greedy, meter.Interval: Interval, meter.Aligned: Aligned, meter.Calendar: Calendar, meter.InFlight: InFlight, meter.Grant: Aligned, meter.Window: Aligned}
 
 // Limit is a capacity and its refill.
 type Limit struct {
@@ -121,7 +122,7 @@ func (l Limit) check() error {
 		return fieldErrorf("tokens", "does not apply to a calendar or in-flight limit")
 	case tallied && l.Initial != nil:
 		return fieldErrorf("initial", "does not apply to a calendar or in-flight limit")
-	case !tallied && (l.Period < micros(meter.MinPeriod) || l.Period > micros(meter.MaxPeriod)):
+	case !tallied && (l.Period < core.Duration(meter.MinPeriod) || l.Period > core.Duration(meter.MaxPeriod)):
 		return fieldErrorf("period", "must be from 1ms to 10 years, not %s", durations.Format(l.Period))
 	case l.Period%time.Microsecond != 0:
 		return fieldErrorf("period", "must be whole microseconds, not %s", l.Period)
@@ -192,7 +193,7 @@ func (l Limit) calendar() (*calendar.Calendar, error) {
 
 func exportLimit(l *meter.Limit) Limit {
 	limit := Limit{
-		Name: l.Name, Capacity: l.Capacity, Tokens: l.Tokens, Period: micros(l.Period),
+		Name: l.Name, Capacity: l.Capacity, Tokens: l.Tokens, Period: core.Duration(l.Period),
 		Refill: refills[l.Kind], Prorate: l.Prorate,
 	}
 	if l.Kind.Has(meter.WallClock) {

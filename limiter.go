@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/sealed"
-	"github.com/sluice/sluice/internal/store/claim"
 )
 
 const (
@@ -18,40 +16,6 @@ const (
 	shortestLease       = time.Millisecond
 	longestLease        = time.Minute
 )
-
-// traits are set by the engine, on the limiters that it derives for its rules.
-type traits = sealed.Field[claim.Traits]
-
-// Config describes a Limiter.
-type Config struct {
-	_ [0]func()
-	traits
-
-	// Name identifies the buckets: limiters with the same Name and Store share
-	// them. It is required with a Store, and otherwise defaults to "default".
-	Name string
-	// Policy is required.
-	Policy Policy
-	// Store defaults to a memory store of the limiter's own.
-	Store *Store
-	// Keep is how long a bucket is remembered once it is full, unpaused and
-	// unused. The default is 10 minutes, or 30 days if new buckets can start
-	// below their capacity.
-	Keep time.Duration
-	// OnStoreError defaults to Local.
-	OnStoreError OnStoreError
-	// Lease, from 1 ms to a minute, lets this replica take blocks of a hot key's
-	// tokens from a shared store and spend them in memory, for that long. Every
-	// limit must be greedy. In any time W the replicas then admit at most
-	// capacity + rate × (W + 2 × replicas × Lease). The default is no leases.
-	Lease time.Duration
-	// Ban, if set, bans a key that the limiter keeps refusing.
-	Ban Ban
-	// Observer, if set, is told of each decision of Take, TakeUpTo, Reserve, Wait
-	// and Charge, and of each of the limiter's claims in a TakeAll. It runs on the
-	// caller's goroutine, so it must be quick, and safe for concurrent use.
-	Observer func(Event)
-}
 
 // Limiter applies a policy to one bucket per key. A key is any bytes, of any
 // length. A Limiter is immutable, cheap to make and safe for concurrent use.
@@ -61,14 +25,8 @@ type Config struct {
 // Reserve, Wait, Charge and Pause return a [Decision.Degraded] decision. The other
 // operations return the failure.
 type Limiter struct {
-	config  Config
-	profile *claim.Profile
-	// fallback is one replica's share of the policy, for a remote store's outages.
-	fallback *claim.Profile
-	// members is set if a key needs more than a bucket of rates. The profile then has no Policy.
-	members []*Limiter
-	// window is set if the limiter counts hits in fixed windows.
-	window *windowLimits
+	config Config
+	budget *core.Budget
 }
 
 // NewLimiter returns a limiter. It does no I/O.
@@ -76,7 +34,7 @@ func NewLimiter(cfg Config) (*Limiter, error) {
 	switch {
 	case cfg.Name == "" && cfg.Store != nil:
 		return nil, errors.New("sluice: a limiter with a Store needs a Name, which keeps its buckets apart")
-	case cfg.Store != nil && cfg.Store.memory == nil:
+	case cfg.Store != nil && !cfg.Store.core().Valid():
 		return nil, errors.New("sluice: Store must come from a constructor")
 	case cfg.Keep < 0:
 		return nil, fmt.Errorf("sluice: keep cannot be negative, as %s is", cfg.Keep)
@@ -88,26 +46,21 @@ func NewLimiter(cfg Config) (*Limiter, error) {
 	if err := checkName(cfg.Name, maxLimiterNameBytes); err != nil {
 		return nil, fmt.Errorf("sluice: %w", err)
 	}
-	policy, err := cfg.Policy.compile(cfg.Keep)
-	if err != nil {
-		return nil, err
-	}
-	if cfg.Lease > 0 && slices.ContainsFunc(cfg.Policy.limits, func(l meter.Limit) bool { return !l.Kind.Has(meter.Continuous) }) {
+	if cfg.Lease > 0 && !core.Policy(cfg.Policy).Leasable() {
 		return nil, fmt.Errorf("sluice: a lease needs greedy limits, unlike %s", cfg.Policy)
 	}
 	cfg.Name = cmp.Or(cfg.Name, "default")
 	if cfg.Store == nil {
-		cfg.Store = newStore(StoreConfig{})
+		cfg.Store, _ = NewMemoryStore(StoreConfig{}) // the zero config is valid
 	}
-	members, err := newMembers(cfg, policy)
+	budget, err := cfg.Policy.compile(core.Settings{
+		Store: cfg.Store.core(), Name: cfg.Name, Keep: cfg.Keep, Lease: cfg.Lease, OnStoreError: core.OnStoreError(cfg.OnStoreError),
+		Ban: core.Ban{After: cfg.Ban.After, Within: cfg.Ban.Within, For: cfg.Ban.For},
+	})
 	if err != nil {
 		return nil, err
 	}
-	if len(members) == 1 && !cfg.Policy.inFlight() {
-		members[0].config = cfg
-		return members[0], nil
-	}
-	return &Limiter{config: cfg, profile: cfg.newProfile(cfg.Name, nil), members: members}, nil
+	return &Limiter{cfg, budget}, nil
 }
 
 // Config returns l's configuration, with its Name and Store filled in. Change it
@@ -124,12 +77,14 @@ func (l *Limiter) WithPolicy(policy Policy) (*Limiter, error) {
 
 // Take spends n tokens if they are available, and otherwise nothing.
 func (l *Limiter) Take(ctx context.Context, key string, n int64) (d Decision, err error) {
+	if l.budget.Policy.InFlight() {
+		return d, errNeedsAcquire
+	}
 	err = l.decide(ctx, key, meter.Op{Verb: meter.Take, N: n}, &d)
 	return d, err
 }
 
-// Peek answers as Take would, spends nothing and creates no bucket. A peek of 0
-// just reads.
+// Peek answers as Take would, and changes nothing. A peek of 0 just reads.
 func (l *Limiter) Peek(ctx context.Context, key string, n int64) (Decision, error) {
 	return l.do(ctx, key, meter.Op{Verb: meter.Peek, N: n})
 }
@@ -156,6 +111,21 @@ func (l *Limiter) Wait(ctx context.Context, key string, n int64) error {
 	return d.Wait(ctx)
 }
 
+// Acquire takes n slots of an in-flight limit, which are held until
+// [Decision.Release]. If they are not free it waits for up to maxWait, behind
+// this store's earlier callers. A refusal is a Decision, and not an error.
+//
+// Under any other policy, Acquire reserves n tokens and sleeps until they are due.
+func (l *Limiter) Acquire(ctx context.Context, key string, n int64, maxWait time.Duration) (d Decision, err error) {
+	err = l.decide(ctx, key, meter.Op{Verb: meter.Take, N: n, Time: core.MicrosDown(maxWait)}, &d)
+	if err == nil && d.Allowed() {
+		if err = d.results().Wait(ctx); err != nil {
+			return Decision{}, err
+		}
+	}
+	return d, err
+}
+
 // Charge always spends n tokens, into debt.
 func (l *Limiter) Charge(ctx context.Context, key string, n int64) (Decision, error) {
 	return l.do(ctx, key, meter.Op{Verb: meter.Charge, N: n})
@@ -172,12 +142,15 @@ func (l *Limiter) Refund(ctx context.Context, key string, n int64) (Decision, er
 	return l.do(ctx, key, meter.Op{Verb: meter.Refund, N: n})
 }
 
-// Credit adds n tokens, past the capacity.
+// Credit adds n tokens, past the capacity. They go to the policy's longest
+// Calendar limit or, if it has none, to each of its limits.
 func (l *Limiter) Credit(ctx context.Context, key string, n int64) (Decision, error) {
-	return l.do(ctx, key, meter.Op{Verb: meter.Credit, N: n})
+	op, _ := l.budget.CreditOp(n, "")
+	return l.do(ctx, key, op)
 }
 
-// Reset sets the balance to the capacity, and ends a pause or a ban.
+// Reset sets the balance to the capacity, and ends a pause or a ban. A Calendar
+// limit keeps its unspent credit, which only Delete removes.
 func (l *Limiter) Reset(ctx context.Context, key string) (Decision, error) {
 	return l.do(ctx, key, meter.Op{Verb: meter.Reset})
 }
@@ -193,62 +166,32 @@ func (l *Limiter) Delete(ctx context.Context, key string) error {
 	return err
 }
 
+var errNeedsAcquire = errors.New("sluice: the slots of an in-flight limit are taken with Acquire or TakeAll, and given back with Decision.Release")
+
 func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (d Decision, err error) {
+	// The caller would not know to release its slots, and a refund or a credit would free those of others.
+	if l.budget.Policy.InFlight() && (op.Verb.Has(meter.Spends|meter.Returns) || op.Verb == meter.Credit) {
+		return d, errNeedsAcquire
+	}
 	err = l.decide(ctx, key, op, &d)
 	return d, err
 }
 
 // decide fills in a zero Decision, which is too large to hand up through each call.
 func (l *Limiter) decide(ctx context.Context, key string, op meter.Op, d *Decision) error {
-	if err := checkOp(op); err != nil {
-		return err
-	}
-	if l.members != nil && l.misusesSlots(op.Verb) {
-		return errNeedsAcquire
-	}
-	return l.decideChecked(ctx, key, op, d)
-}
-
-func (l *Limiter) decideChecked(ctx context.Context, key string, op meter.Op, d *Decision) error {
-	start := l.config.Store.clock.Uptime()
-	err := l.apply(ctx, key, op, start, d)
-	if l.window != nil {
-		d.judgeWindow()
-	}
+	store := l.config.Store.core()
+	start := store.Uptime()
+	err := core.Do(ctx, []core.Claim{{Budget: l.budget, Key: key, Op: op}}, d.results(), core.Options{Uptime: start})
 	if err == nil && l.config.Observer != nil && op.Verb.Has(meter.Observed) {
-		l.observe(key, d, start)
+		// Calling these inside the Event literal would copy the Decision once more.
+		elapsed, allowed := store.Elapsed(start), d.results().Allowed()
+		l.config.Observer(Event{Name: l.config.Name, Key: key, Allowed: allowed, Decision: *d, Elapsed: elapsed})
 	}
 	return err
 }
 
-func (l *Limiter) apply(ctx context.Context, key string, op meter.Op, uptime time.Duration, d *Decision) error {
-	store := l.config.Store
-	if err := store.usable(ctx); err != nil {
-		return err
-	}
-	if l.profile.Policy == nil {
-		return l.applyToMembers(ctx, key, op, d)
-	}
-	c := &d.claim
-	d.limiter, c.Profile, c.Key, c.Op, c.Now = l, l.profile, key, op, store.clock.At(uptime)
-	var err error
-	switch {
-	case l.profile.Links != nil:
-		c.Outcome, err = store.runLinked(ctx, *c)
-	case store.remote == nil:
-		store.memory.Do(c)
-	default:
-		err = store.remote.DoOne(ctx, c)
-	}
-	if err != nil {
-		return l.degrade(err, d)
-	}
-	if store.remote != nil && !c.Cached {
-		l.rememberIfSpent(c)
-	}
-	if c.Bucket.Tally != nil {
-		d.showOwnCapacity()
-	}
-	d.schedule()
-	return nil
+func reserveOp(n int64, maxWait time.Duration) meter.Op {
+	return meter.Op{Verb: meter.Reserve, N: n, Time: core.MicrosDown(maxWait)}
 }
+
+func pauseOp(d time.Duration) meter.Op { return meter.Op{Verb: meter.Pause, Time: core.MicrosUp(d)} }

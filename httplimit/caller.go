@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/internal/calendar"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -69,9 +70,10 @@ func compileIdentify(identify func(*http.Request) Identity) func(request.Request
 	}
 	return func(r request.Request) request.Identity {
 		id := identify(raw(r))
+		account := calendar.Account{Start: id.BillingStart, Zone: id.Zone}
 		return request.Identity{
-			User: id.User, Tenant: id.Tenant, APIKey: id.APIKey, Plan: id.Plan, APIKeyPlan: id.APIKeyPlan, Claims: id.Claims, Rejected: id.Rejected,
-			ClaimLists: id.ClaimLists, Account: calendar.Account{Start: id.BillingStart, Zone: id.Zone},
+			User: id.User, Tenant: id.Tenant, APIKey: id.APIKey, Plan: id.Plan, Account: account, Claims: id.Claims, ClaimLists: id.ClaimLists,
+			Client: engine.Customer{Plan: cmp.Or(id.APIKeyPlan, id.Plan), Account: account}, Rejected: id.Rejected,
 		}
 	}
 }

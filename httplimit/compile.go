@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/middleware"
 	"github.com/sluice/sluice/internal/request"
@@ -63,13 +65,13 @@ func (cfg *Config) compile() (*middleware.Limits, error) {
 		site.Grants = cfg.Grants.signer
 	}
 	var uses []middleware.Use
-	for _, declared := range cfg.Rules {
+	for i, declared := range cfg.Rules {
 		rule, err := declared.compile(site)
 		if err != nil {
 			return nil, err
 		}
-		for _, earlier := range uses {
-			if err := checkCompatible(earlier.Rule, rule); err != nil {
+		for _, earlier := range cfg.Rules[:i] {
+			if err := checkCompatible(&earlier, &declared); err != nil {
 				return nil, err
 			}
 		}
@@ -77,7 +79,7 @@ func (cfg *Config) compile() (*middleware.Limits, error) {
 	}
 	// A take-all has one store, so preflights use that of the enforced rules.
 	if i := slices.IndexFunc(uses, func(use middleware.Use) bool { return !use.Shadow }); i >= 0 {
-		site.Preflights, err = middleware.NewPreflightRule(*cmp.Or(cfg.PreflightLimit, &middleware.DefaultPreflightLimit), uses[i].Store)
+		site.Preflights, err = middleware.NewPreflightRule(*cmp.Or(cfg.PreflightLimit, &middleware.DefaultPreflightLimit), cfg.Rules[i].Limiter.Config().Store)
 		if err != nil {
 			return nil, fmt.Errorf("PreflightLimit: %w", err)
 		}
@@ -86,6 +88,9 @@ func (cfg *Config) compile() (*middleware.Limits, error) {
 }
 
 func (r *Rule) compile(site *middleware.Site) (*middleware.Rule, error) {
+	if r.Limiter == nil {
+		return nil, errors.New("a rule needs a Limiter")
+	}
 	key := r.Key.key
 	if key.IsZero() {
 		key = ClientIP().key
@@ -93,32 +98,39 @@ func (r *Rule) compile(site *middleware.Site) (*middleware.Rule, error) {
 	identifies := site.Identify != nil
 	when, whenErr := compileConditions(r.When, identifies)
 	unless, unlessErr := compileConditions(r.Unless, identifies)
-	rule, err := middleware.NewRule(middleware.RuleConfig{
-		Limiter: r.Limiter, Key: key,
+	spec := middleware.Spec{
+		Config: r.Limiter.Config(), Plans: r.Plans, Overrides: make(map[string]sluice.Policy, len(r.Overrides)),
 		Terms: engine.Terms{
-			Plans: r.Plans, Overrides: r.Overrides, Shadow: r.Shadow, MaxWait: r.MaxWait,
+			Shadow: r.Shadow, MaxWait: r.MaxWait, Unit: r.Cost.cost.Unit(),
 			SettleHeader: r.SettleHeader, SettleJSON: slices.Clone(r.SettleJSON), RefundOn: r.RefundOn,
 		},
 		Reading: request.Reading{
 			When: when, Unless: unless, RevealKey: r.RevealKey, Exempt: slices.Clone(r.Exempt), CountPreflight: r.CountPreflight,
 			SkipMissingKey: r.SkipMissingKey, MissingKeyStatus: r.MissingKeyStatus,
-			Prefixes: request.Prefixes{IPv4: r.IPv4Prefix, IPv6: r.IPv6Prefix},
+			Prefixes: request.Prefixes{IPv4: r.IPv4Prefix, IPv6: cmp.Or(r.IPv6Prefix, site.Proxies.IPv6Prefix)},
 		},
 		Style: response.Style{
 			Status: r.Status, Body: r.Body, ContentType: r.ContentType, Scope: r.Scope,
 			Headers: response.Headers(r.Headers), RemainingHeader: r.RemainingHeader, RetryHeader: r.RetryHeader,
 		},
-	}, site.Proxies.IPv6Prefix)
+	}
+	err := cmp.Or(whenErr, unlessErr, r.check(identifies))
+	for typed, policy := range r.Overrides {
+		canonical := request.OverrideKey(typed, core.Policy(policy).IsBlocked(), request.Spelling{Prefixes: spec.Prefixes, Body: key.ReadsBody}, site.Proxies.IPv6Prefix)
+		if _, taken := spec.Overrides[canonical]; taken {
+			err = fmt.Errorf("override %q: another spelling of it is listed too", canonical)
+		}
+		spec.Overrides[canonical] = policy
+	}
+	spec.Check(key, func(setting string, fault error) {
+		if err = fault; setting != "" {
+			err = fmt.Errorf("%s: %w", setting, fault)
+		}
+	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("rule %q: %w", spec.Name, err)
 	}
-	if rule.InFlight && r.Cost.cost.LLM {
-		err = engine.ErrSettlesSlots
-	}
-	if err := cmp.Or(err, whenErr, unlessErr, r.check(identifies)); err != nil {
-		return nil, fmt.Errorf("rule %q: %w", rule.Name, err)
-	}
-	return rule, nil
+	return middleware.NewRule(spec, key)
 }
 
 func (r *Rule) check(identifies bool) error {
@@ -143,6 +155,10 @@ func (r *Rule) check(identifies bool) error {
 		}
 	}
 	switch {
+	case strings.Contains(r.Limiter.Config().Name, "~"):
+		return errors.New("a name cannot contain ~")
+	case r.MaxWait < 0 || r.MaxWait > engine.LongestMaxWait:
+		return fmt.Errorf("max wait must be from 0 to 1m, not %s", r.MaxWait)
 	case r.IPv4Prefix < 0 || r.IPv4Prefix > 32 || r.IPv6Prefix < 0 || r.IPv6Prefix > 128:
 		return fmt.Errorf("IPv4Prefix must be from 1 to 32 and IPv6Prefix from 1 to 128, not %d and %d", r.IPv4Prefix, r.IPv6Prefix)
 	case !request.IsHeaderValue(r.ContentType):
@@ -155,11 +171,12 @@ func (r *Rule) check(identifies bool) error {
 	return errors.Join(r.Key.key.Err, r.Cost.cost.Err)
 }
 
-func checkCompatible(a, b *middleware.Rule) error {
+func checkCompatible(earlier, later *Rule) error {
+	a, b := earlier.Limiter.Config(), later.Limiter.Config()
 	if strings.EqualFold(a.Name, b.Name) {
 		return fmt.Errorf("two rules are named %q; give each Limiter its own Name", b.Name)
 	}
-	if !a.Shadow && !b.Shadow && (a.Remote || b.Remote) && a.Store != b.Store {
+	if !earlier.Shadow && !later.Shadow && a.Store != b.Store && (a.Store.Stats().Shared || b.Store.Stats().Shared) {
 		return fmt.Errorf("rules %q and %q use different stores, and only memory stores can be mixed", a.Name, b.Name)
 	}
 	return nil

@@ -73,7 +73,9 @@ func (o *observer) ObserveRule(c *engine.Charge) {
 	if observe := o.middleware.observeRule; observe != nil {
 		observe(RuleEvent{
 			Route: o.route, Rule: c.Rule.Name, Key: c.ShownKey, Plan: c.Budget.Plan,
-			Shadow: c.Rule.Shadow, Granted: c.Grant != nil, Decision: *c.Result,
+			Shadow: c.Rule.Shadow, Granted: c.Grant != nil, Decision: middleware.DecisionOf(c),
 		})
 	}
 }
+
+func (*observer) ObserveUsage([]engine.Charge) {}

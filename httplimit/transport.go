@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/core"
 )
 
 const (
@@ -140,7 +140,7 @@ func (t *Transport) setUp() {
 		// A pause needs a bucket to be stored in, so use one that never runs out.
 		t.limiter, _ = sluice.NewLimiter(sluice.Config{Policy: sluice.MustParsePolicy("1000000000000/s")}) // the config is valid
 	}
-	t.inFlight = engine.IsInFlight(t.limiter.Config().Policy)
+	t.inFlight = core.Policy(t.limiter.Config().Policy).InFlight()
 }
 
 func (t *Transport) base() http.RoundTripper {

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/observe/prom"
 )
 
@@ -65,10 +66,11 @@ func (c *Collector) Observe(event sluice.Event) {
 	if at.rule == nil || at.limiter != event.Name {
 		at.moveTo(event.Name)
 	}
-	at.rule.decisions.Count(event.Allowed, event.Decision.Degraded(), false)
-	at.rule.utilization.Observe(&event.Decision, event.Allowed)
+	results := (*core.Decision)(&event.Decision).Results()
+	at.rule.decisions.Count(event.Allowed, results.Degraded(), false)
+	at.rule.utilization.Observe(results, event.Allowed)
 	if !event.Allowed {
-		at.rule.bans.Count(&event.Decision)
+		at.rule.bans.Count(results)
 	}
 	at.latency.Observe(event.Elapsed)
 	c.cursors.Put(at)

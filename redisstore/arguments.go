@@ -99,8 +99,8 @@ func pack(ledger *remote.Ledger, now clock) packer {
 func (p *packer) timesCovered(now clock) (earliest, latest int64) {
 	earliest, latest = math.MinInt64, math.MaxInt64
 	for _, policy := range p.policies {
-		if policy.Kind() == meter.Calendar {
-			around := policy.Limits[0].Calendar.Around(now.micros)
+		if calendar := policy.Limits[0].Calendar; calendar != nil {
+			around := calendar.Around(now.micros)
 			earliest, latest = max(earliest, around[0]), min(latest, around[len(around)-3])
 		}
 	}
@@ -157,12 +157,14 @@ func (p *packer) addToRun(use *keyUse, call *remote.Call, i int) {
 
 // shapeOf packs the parts of a policy that its header leaves out.
 func shapeOf(p *meter.Policy, now clock) []byte {
-	if l := &p.Limits[0]; l.Kind.Has(meter.Tallied) {
+	if l := &p.Limits[0]; !l.Kind.Has(meter.Rate) {
 		around := &calendar.Boundaries{}
-		if l.Kind == meter.Calendar {
+		if l.Calendar != nil {
 			around = l.Calendar.Around(now.micros)
 		}
-		return appendNumbers(appendNumbers(make([]byte, 0, 8*(2+len(around))), l.Lasts, l.Holder), around[:]...)
+		shape := make([]byte, 0, 8*(3+len(around))+len(p.Prefix()))
+		shape = appendNumbers(shape, l.Lasts, l.Holder, int64(boolByte(l.Calendar != nil && l.Calendar.ByBilling)))
+		return append(appendNumbers(shape, around[:]...), p.Prefix()...)
 	}
 	shape := append(make([]byte, 0, 1+9*len(p.Limits)), byte(p.OnChange))
 	for i := range p.Limits {

@@ -1,8 +1,10 @@
 package redisstore
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"time"
 
@@ -27,19 +29,22 @@ const generatedKeys = 4
 
 func newGenerator(seed uint64) *generator {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), digits: []float64{1, 3, 9, 16}[seed%4], now: 1_772_619_600_000_000}
-	for range 1 + g.IntN(3) {
+	for range 1 + g.IntN(4) {
 		g.profiles = append(g.profiles, claim.NewProfile("api", g.policy(seed%3 == 0)))
 	}
 	return g
 }
 
-// newTallyGenerator also has several policies of each kind that format 2 stores.
+// newTallyGenerator also has several policies of each kind that is no rate.
 func newTallyGenerator(seed uint64) *generator {
 	g := newGenerator(seed)
 	g.profiles, g.wholeDays = g.profiles[:1], true
-	for _, kind := range pick(g, []meter.Kind{meter.Calendar}, []meter.Kind{meter.InFlight}, []meter.Kind{meter.Ban}, meter.Kinds()[3:]) {
+	for _, kind := range pick(g, []meter.Kind{meter.Calendar}, []meter.Kind{meter.InFlight}, []meter.Kind{meter.Ban}, tallyKinds()[3:], tallyKinds()) {
 		for range 3 {
-			g.profiles = append(g.profiles, claim.NewProfile("api", g.tallyPolicy(kind)))
+			policy := g.tallyPolicy(kind)
+			// A name has one kind of record. That of a grant fixes its limit, and that of a window its period.
+			name := map[meter.Kind]string{meter.Grant: fmt.Sprintf("%x", policy.Header()), meter.Window: policy.Limits[0].Name}[kind]
+			g.profiles = append(g.profiles, claim.NewProfile("api"+name, policy))
 		}
 	}
 	return g
@@ -51,9 +56,15 @@ func (g *generator) tallyPolicy(kind meter.Kind) *meter.Policy {
 	case meter.Calendar:
 		zone, _ := calendar.LoadZone(pick(g, "UTC", "Europe/Berlin", "Australia/Lord_Howe"))
 		l.Calendar = &calendar.Calendar{Unit: pick(g, calendar.Day, calendar.Day, calendar.Month), Zone: zone, Start: time.Unix(g.Int64N(1<<31), 0).UTC()}
+		l.Calendar.ByBilling = g.IntN(2) == 0
 		l.Period = l.Calendar.Unit.Longest().Microseconds()
 	case meter.InFlight:
 		l.Holder, l.Lasts = pick[int64](g, 1, 2, meter.MaxHolderID), g.span()
+	case meter.Grant:
+		l = meter.GrantLimit(l.Capacity, g.now+g.upTo(13))
+	case meter.Window:
+		l.Period = pick[int64](g, 60e6, 86400e6)
+		l.Name = strconv.FormatInt(l.Period, 10)
 	default:
 		l.Capacity, l.Period, l.Lasts = 1+g.Int64N(5), min(g.span(), meter.MaxPeriod), g.upTo(11)
 	}
@@ -101,10 +112,14 @@ func (g *generator) policy(plain bool) *meter.Policy {
 	}
 	if len(g.profiles) > 0 && g.IntN(4) == 0 {
 		limits = g.profiles[0].Policy.Limits
+	} else if len(g.profiles) > 0 && g.IntN(3) == 0 {
+		// Policies that differ in only some of their limits.
+		shared := g.profiles[0].Policy.Limits[0]
+		limits = append(slices.DeleteFunc(limits[1:], func(l meter.Limit) bool { return l.Name == shared.Name }), shared)
 	}
 	return meter.NewPolicy(limits, meter.Terms{
 		Version: pick[uint32](g, 0, 0, 0, 1, math.MaxUint32), Keep: pick(g, 600e6, g.span(), meter.MaxWait),
-		OnChange: pick(g, meter.Proportional, meter.Proportional, meter.AsIs, meter.Additive, meter.Afresh),
+		OnChange: pick(g, meter.Proportional, meter.Proportional, meter.AsIs, meter.Additive, meter.Afresh, meter.Overriding),
 	})
 }
 
@@ -119,6 +134,8 @@ func (g *generator) op(verb meter.Verb) meter.Op {
 		op.N, op.Time = 0, g.upTo(pick[float64](g, 4, 8, 15))
 	case meter.Release, meter.Withdraw:
 		op.Time = g.now + pick(g, 0, g.span(), -g.span())
+	case meter.Credit:
+		op.Time = pick[int64](g, 0, 0, 1, 2)
 	case meter.Hold:
 		op.N = pick(g, 0, op.N)
 	case meter.Reset, meter.Inspect, meter.Delete:

@@ -27,7 +27,7 @@ return 1`
 
 var errRecords = errors.New("Redis refused the fleet's records") //nolint:staticcheck // it is a name
 
-// Update implements sluice.Backend, for the few records that are not buckets.
+// Update implements sluice.Backend, for the few records that are not buckets. Buckets go through Execute.
 func (s *server) Update(ctx context.Context, keys []string, fn func(time.Time, []sluice.Record) error) error {
 	return swap(ctx, s.client, s.prefix, keys, fn)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/sealed"
 	"github.com/sluice/sluice/internal/store/remote"
 )
 
@@ -38,11 +37,11 @@ func New(client redis.UniversalClient, cfg Config) (*sluice.Store, error) {
 	switch client := client.(type) {
 	case *redis.Client:
 		if client != nil {
-			return newStore(&server{client: client, prefix: prefix}, cfg.StoreConfig)
+			return sluice.NewStore(&server{client: client, prefix: prefix}, cfg.StoreConfig)
 		}
 	case *redis.ClusterClient:
 		if client != nil {
-			return newStore(newCluster(client, prefix), cfg.StoreConfig)
+			return sluice.NewStore(newCluster(client, prefix), cfg.StoreConfig)
 		}
 	case nil:
 	default:
@@ -51,12 +50,6 @@ func New(client redis.UniversalClient, cfg Config) (*sluice.Store, error) {
 			"use a *redis.Client or a *redis.ClusterClient", client)
 	}
 	return nil, errors.New("redisstore: a store needs a client")
-}
-
-// newStore needs no Backend, as the script does the arithmetic on the server.
-func newStore(executor remote.Executor, cfg sluice.StoreConfig) (*sluice.Store, error) {
-	sealed.Set(&cfg, executor)
-	return sluice.NewStore(nil, cfg)
 }
 
 // server runs batches on one Redis, which holds every key.

@@ -4,6 +4,7 @@ import (
 	"embed"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,7 +18,18 @@ import (
 var luaFiles embed.FS
 
 // luaOrder lists the script's parts. Each uses only those before it.
-var luaOrder = []string{"input", "arith", "plain", "format", "bucket", "change", "op", "quota", "slots", "offences", "tally", "batch"}
+func luaOrder() []string {
+	parts := []string{"input", "arith", "plain", "format", "bucket", "change", "op"}
+	for _, kind := range tallyKinds() {
+		parts = append(parts, kind.String())
+	}
+	return append(parts, "tally", "batch")
+}
+
+// tallyKinds returns the kinds that have a file of their own.
+func tallyKinds() []meter.Kind {
+	return slices.DeleteFunc(meter.Kinds(), func(k meter.Kind) bool { return k.Has(meter.Rate) })
+}
 
 // luaConstants replace each meter.Name in the script. A literal costs nothing,
 // whereas a Lua variable is built anew on every call.
@@ -26,14 +38,15 @@ var luaConstants = map[string]int64{
 	"MinPeriod": meter.MinPeriod, "MaxPeriod": meter.MaxPeriod, "MaxWait": meter.MaxWait,
 	"MaxInstant": meter.MaxInstant, "MaxClockGap": meter.MaxClockGap, "CreditKeep": meter.CreditKeep,
 	"MaxHolders": meter.MaxHolders, "MaxHolderID": meter.MaxHolderID, "MaxOffences": meter.MaxOffences,
+	"MaxNameBytes": meter.MaxNameBytes, "MaxDropped": meter.MaxDropped,
 
-	"Interval": int64(meter.Interval), "Calendar": int64(meter.Calendar), "InFlight": int64(meter.InFlight), "Ban": int64(meter.Ban),
+	"Interval": int64(meter.Interval), "Calendar": int64(meter.Calendar), "InFlight": int64(meter.InFlight),
 	"LeaseShare":   meter.LeaseShare,
-	"Proportional": int64(meter.Proportional), "Additive": int64(meter.Additive), "Afresh": int64(meter.Afresh),
+	"Proportional": int64(meter.Proportional), "Additive": int64(meter.Additive), "Afresh": int64(meter.Afresh), "Overriding": int64(meter.Overriding),
 
 	"Take": int64(meter.Take), "TakeUpTo": int64(meter.TakeUpTo), "Lease": int64(meter.Lease),
 	"Hold": int64(meter.Hold), "Offend": int64(meter.Offend), "Pause": int64(meter.Pause), "Credit": int64(meter.Credit), "Reset": int64(meter.Reset),
-	"Release": int64(meter.Release), "Withdraw": int64(meter.Withdraw), "Delete": int64(meter.Delete),
+	"Release": int64(meter.Release), "Withdraw": int64(meter.Withdraw), "Delete": int64(meter.Delete), "Restore": int64(meter.Restore), "Free": int64(meter.Free),
 }
 
 // luaTraits has the verbs or the kinds with each trait. In the script,
@@ -46,7 +59,7 @@ var luaTraits = map[string][]int{
 	"Refusable": having(meter.Verbs(), meter.Refusable),
 
 	"Continuous": having(meter.Kinds(), meter.Continuous), "Stepped": having(meter.Kinds(), meter.Stepped),
-	"WallClock": having(meter.Kinds(), meter.WallClock), "InFormat1": having(meter.Kinds(), meter.InFormat1),
+	"WallClock": having(meter.Kinds(), meter.WallClock), "Rate": having(meter.Kinds(), meter.Rate), "Pausable": having(meter.Kinds(), meter.Pausable),
 }
 
 type withTraits[Trait any] interface {
@@ -73,6 +86,12 @@ func expand(match string) string {
 		return strconv.FormatInt(value, 10)
 	}
 	var comparisons []string
+	if name == "Tally" {
+		// This one builds the functions of a kind.
+		for _, kind := range tallyKinds() {
+			comparisons = append(comparisons, fmt.Sprintf("%s == %d and %sKind()", operand, int(kind), kind))
+		}
+	}
 	for _, number := range luaTraits[name] {
 		comparisons = append(comparisons, fmt.Sprintf("%s == %d", operand, number))
 	}
@@ -87,7 +106,7 @@ type script struct{ source, hash any }
 
 var batchScript = sync.OnceValue(func() script {
 	var parts strings.Builder
-	for _, name := range luaOrder {
+	for _, name := range luaOrder() {
 		part, err := luaFiles.ReadFile("lua/" + name + ".lua")
 		if err != nil {
 			panic(fmt.Sprintf("redisstore: the script's part %q is not embedded", name))

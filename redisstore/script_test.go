@@ -87,7 +87,7 @@ func (rig scriptRig) run(stored map[string][]byte, calls []*remote.Call, now int
 
 func TestScriptWritesWhatGoWould(t *testing.T) {
 	t.Parallel()
-	for name, generate := range map[string]func(uint64) *generator{"rates": newGenerator, "with quotas, slots and bans": newTallyGenerator} {
+	for name, generate := range map[string]func(uint64) *generator{"rates": newGenerator, "with the other kinds": newTallyGenerator} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const batches = 25
@@ -153,8 +153,10 @@ func mutations(b *meter.Bucket) (all [][]byte) {
 		numbers = append(numbers, offset+1, offset+9, offset+17, offset+25)
 		offset += 34 + len(l.Name)
 	}
-	if b.Tally != nil {
-		numbers, offset = nil, 2
+	if prefix := b.Policy.Prefix(); prefix != "" {
+		numbers, offset = nil, len(prefix)
+	} else {
+		offset += (len(data) - offset) % 8
 	}
 	for ; offset < len(data); offset += 8 {
 		numbers = append(numbers, offset)
@@ -184,13 +186,20 @@ func TestScriptAcceptsWhatGoDecodes(t *testing.T) {
 		{{Kind: meter.Calendar, Capacity: 100, Period: calendar.Day.Longest().Microseconds(), Calendar: &calendar.Calendar{Unit: calendar.Day, Zone: time.UTC}}},
 		{{Kind: meter.InFlight, Capacity: 100, Holder: 7, Lasts: 100e6}},
 		{{Kind: meter.Ban, Capacity: 5, Period: 100e6, Lasts: 100e6}},
+		{meter.GrantLimit(100, now.Micros+100e6)},
+		{limit("1m", meter.Window)},
+		{limit("replaces a dropped one", meter.Greedy)},
 	} {
 		profile := claim.NewProfile("api", meter.NewPolicy(limits, meter.Terms{Keep: 600e6}))
 		var b meter.Bucket
-		b.Create(profile.Policy, now)
+		if strings.HasPrefix(limits[0].Name, "replaces") {
+			b.Create(meter.NewPolicy([]meter.Limit{limit("a", meter.Greedy), limit("b", meter.Interval)}, profile.Policy.Terms), now)
+			b.Apply(meter.Op{Verb: meter.Take, N: 40}, now)
+		}
+		b.Open(profile.Policy, meter.Take, now)
 		b.Apply(meter.Op{Verb: meter.Take, N: 40}, now)
 		verb, likely := meter.Take, (*meter.Policy)(nil)
-		if b.Tally != nil {
+		if !limits[0].Kind.Has(meter.Rate) {
 			likely = b.Policy
 		}
 		if limits[0].Kind == meter.Ban {
@@ -264,7 +273,7 @@ func TestAServerWhoseClockIsInAnotherPeriodDecides(t *testing.T) {
 		}
 		got := &call.Claims[0]
 		stored := rig.client.Get(t.Context(), call.Keys[0]).Val()
-		if quota := got.Bucket.Tally.(meter.Quota); quota.End != day.PeriodAt(got.Now.Micros).End || quota.Used != 1 || stored != string(got.Bucket.Encode()) {
+		if quota := got.Bucket.Read(0, got.Now); quota.End != day.PeriodAt(got.Now.Micros).End || quota.Used != 1 || stored != string(got.Bucket.Encode()) {
 			t.Errorf("a replica that is %d days ahead got %+v, and the server holds %x", days, quota, stored)
 		}
 	}

@@ -51,15 +51,32 @@ func (r *Rules) Reload() error {
 	return r.app.Reload(cfg)
 }
 
-// Limiter returns the limiter of a rule's own limit, for work that is no HTTP request. A key
-// such as "user:alice" is the bucket of that caller's requests, unless a plan or an override
-// applies to them. The limiter keeps its limit after a Reload, so ask for it at each use.
+// Take spends n tokens under a rule, for work that is no HTTP request. The key is spelled as operators see
+// it, such as "api_key:acme". It gets what that client's requests would: its plan, its billing day, its own
+// limits and any override. Take waits under the rule's max_wait, and a shadow rule allows everything.
+//
+// Under an in-flight limit, the caller must call [sluice.Decision.Release].
+func (r *Rules) Take(ctx context.Context, rule, key string, n int64) (sluice.Decision, error) {
+	d, err := r.app.Take(ctx, rule, key, n)
+	if err != nil {
+		return d, fmt.Errorf("rulefile: %w", err)
+	}
+	return d, nil
+}
+
+// Limiter returns a limiter of a rule's own limit, on the rule's buckets. It knows no plans and no
+// overrides, so use [Rules.Take] for a client. It keeps its limit after a Reload, so ask for it at each use.
 func (r *Rules) Limiter(rule string) (*sluice.Limiter, error) {
-	found := r.app.Current().ByName[rule]
+	found := r.app.Current().Config.Rule(rule)
 	if found == nil {
 		return nil, fmt.Errorf("rulefile: no rule is named %q", rule)
 	}
-	return found.Budget("", "").Limiter, nil
+	cfg := found.Config
+	if cfg.Store = r.app.Store(); found.Shadow {
+		// A ban that was earned in shadow mode must not hold once the rule is enforced.
+		cfg.Ban = sluice.Ban{}
+	}
+	return sluice.NewLimiter(cfg)
 }
 
 // Close releases the store. Call it after the last request.

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -12,8 +13,11 @@ var changes = []scenario{
 			old := w.bucket(parse("100/min"))
 			w.must(old.Delete())
 			w.must(old.Take(60))
-			w.must(w.bucket(parse("200/min").WithOnChange(how)).Peek(0)).leaves(want)
-			w.must(old.Inspect()).leaves(want)
+			changed := w.bucket(parse("200/min").WithOnChange(how))
+			w.must(changed.Peek(0)).leaves(want)
+			w.must(old.Inspect()).leaves(40)
+			w.must(changed.Take(1)).leaves(want - 1)
+			w.must(old.Inspect()).leaves(want - 1)
 		}
 	}},
 	{"alternating replicas keep the share that is left", func(w *world) {
@@ -40,13 +44,57 @@ var changes = []scenario{
 		w.must(w.bucket(parse("10/s", "100/min").WithOnChange(sluice.Reset)).Take(1)).leaves(14)
 		w.must(w.bucket(parse("10/s", "100/min").WithOnChange(sluice.Reset).WithVersion(3)).Take(1)).leaves(13)
 	}},
-	{"refunds, credits, resets and inspections do not convert", func(w *world) {
+	{"refunds and inspections do not convert, and credits and resets do", func(w *world) {
 		w.must(w.bucket(parse("10/min")).Take(6))
 		other := w.bucket(parse("1000/min"))
 		w.must(other.Inspect()).leaves(4)
 		w.must(other.Refund(100)).leaves(10)
-		w.must(other.Credit(1)).leaves(11)
-		w.must(other.Reset()).leaves(10)
+		w.must(other.Credit(1)).leaves(1001)
+		w.must(w.bucket(parse("20/min")).Reset()).leaves(20)
+	}},
+	{"credit outlives a change", func(w *world) {
+		w.must(w.bucket(parse("10/min")).Credit(7))
+		for _, how := range []sluice.OnChange{sluice.Proportional, sluice.Additive, sluice.Reset} {
+			w.must(w.bucket(parse("20/min").WithOnChange(how)).Peek(0)).leaves(27)
+		}
+		w.must(w.bucket(parse("5/min")).Take(1)).leaves(11)
+	}},
+	{"a peek under another policy refills nothing", func(w *world) {
+		own := w.bucket(parse("100/s", "5/h"))
+		w.must(own.Take(5))
+		w.must(w.bucket(parse("100/s")).Peek(1)).admits(0)
+		w.must(own.Take(1)).refuses(12 * time.Minute)
+	}},
+	{"replicas that disagree do not refill each other's limits", func(w *world) {
+		for i, c := range []struct {
+			older, newer []string
+			most         int64
+		}{
+			{[]string{"100/s", "3/h"}, []string{"100/s", "5/day"}, 8},
+			{[]string{"100/s", "3/h"}, []string{"200/s", "3/h"}, 3},
+			{[]string{"3/h"}, []string{"10/h"}, 13},
+			{[]string{"3/h"}, []string{"5/day"}, 8},
+			{[]string{"3/h", "9/s", "9/2s", "9/3s", "9/4s"}, []string{"5/day", "9/5s", "9/6s", "9/7s", "9/8s"}, 8},
+		} {
+			for _, how := range []sluice.OnChange{sluice.Proportional, sluice.AsIs, sluice.Additive, sluice.Reset} {
+				var admitted int64
+				for turn := range 60 {
+					policy := parse([][]string{c.older, c.newer}[turn%2]...).WithOnChange(how)
+					admitted += w.must(w.keyed(sluice.Config{Policy: policy}, fmt.Sprint(i, how)).Take(1)).Taken()
+				}
+				if admitted > c.most || admitted < 3 {
+					w.Errorf("%s and %s admit %d in turn under %s, want from 3 to %d", c.older, c.newer, admitted, how, c.most)
+				}
+			}
+		}
+	}},
+	{"a dropped limit refills, and is forgotten once it is full", func(w *world) {
+		with, without := w.bucket(parse("100/s", "4/h")), w.bucket(parse("100/s"))
+		w.must(with.Take(4))
+		w.must(without.Take(1))
+		w.clock.Advance(30 * time.Minute)
+		w.must(with.Peek(0)).leaves(2)
+		w.forgottenAfter(without, 40*time.Minute)
 	}},
 	{"a refused take converts, and a pause outlives the change", func(w *world) {
 		older := w.bucket(parse("10/min"))

@@ -38,7 +38,10 @@ func (k *keyed) Delete() (sluice.Decision, error) {
 	return sluice.Decision{}, k.limiter.Delete(k.ctx, k.key)
 }
 
+// SetPolicy converts the bucket at once, as a sluice.Bucket does.
 func (k *keyed) SetPolicy(policy sluice.Policy) (err error) {
-	k.limiter, err = k.limiter.WithPolicy(policy)
+	if k.limiter, err = k.limiter.WithPolicy(policy); err == nil {
+		_, err = k.Pause(0)
+	}
 	return err
 }

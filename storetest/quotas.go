@@ -51,6 +51,38 @@ var quotas = []scenario{
 		w.must(operator.Take(100)).leaves(0)
 		w.must(customer.Take(1)).refuses(untilApril)
 	}},
+	{"credit goes to the longest quota alone", func(w *world) {
+		q := w.quota("2/min", "10/day in UTC", "1000/month")
+		w.must(q.Credit(500))
+		w.must(q.Take(2)).leaves(0)
+		w.must(q.Take(1)).refuses(30 * time.Second)
+		w.must(w.quota("10/day in UTC").Peek(0)).leaves(8)
+		w.must(w.quota("1000/month").Peek(0)).leaves(1498)
+	}},
+	{"a reset keeps the credit that is unspent", func(w *world) {
+		q := w.quota("10/month")
+		w.must(q.Take(10))
+		w.must(q.Credit(10))
+		w.must(q.Take(4))
+		w.must(q.Reset()).leaves(16)
+	}},
+	{"a caller who lacks the billing day does not move it with a peek, a credit or a pause", func(w *world) {
+		operator, customer := w.quota("100/month from billing"), w.quota("100/month from 2026-01-05")
+		w.must(customer.Take(1))
+		for _, act := range []func() (sluice.Decision, error){
+			func() (sluice.Decision, error) { return operator.Peek(1) },
+			func() (sluice.Decision, error) { return operator.Credit(1) },
+			func() (sluice.Decision, error) { return operator.Pause(0) },
+		} {
+			w.clock.Advance(w.must(customer.Peek(0)).ResetAfter())
+			w.must(act())
+			for state := range w.must(customer.Take(1)).Limits() {
+				if end := state.PeriodEnd.UTC(); end.Day() != 5 || state.Limit.Capacity != 100 {
+					w.Fatalf("the period has %d tokens and ends at %s, want 100 and the 5th", state.Limit.Capacity, end)
+				}
+			}
+		}
+	}},
 	{"an inspection shows a quota under the inspector's capacity", func(w *world) {
 		w.must(w.quota("1000/month").Take(900))
 		w.must(w.quota("5000/month").Inspect()).leaves(4100)

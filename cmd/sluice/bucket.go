@@ -19,19 +19,26 @@ type bucketCall func(*admin.Client, context.Context, admin.BucketName) (admin.Bu
 
 func newBucket() *cobra.Command {
 	var tokens int64
+	var limit string
+	var removeCredit bool
 	credit := newBucketCall("credit RULE KEY --tokens N", "Add tokens to a bucket, past its capacity",
 		func(c *admin.Client, ctx context.Context, name admin.BucketName) (admin.Bucket, error) {
-			return c.Credit(ctx, name, tokens)
+			return c.Credit(ctx, name, tokens, limit)
 		})
 	addTokensFlag(credit, &tokens)
+	credit.Flags().StringVar(&limit, "limit", "", "the `name` of the limit that gets them (default: the longest quota, or else every rate)")
+	reset := newBucketCall("reset RULE KEY", "Fill a bucket to its capacity, and lift its ban",
+		func(c *admin.Client, ctx context.Context, name admin.BucketName) (admin.Bucket, error) {
+			return c.Reset(ctx, name, removeCredit)
+		})
+	reset.Flags().BoolVar(&removeCredit, "remove-credit", false, "also remove the unspent credit of the key's quotas")
 	group := &cobra.Command{
 		Use: "bucket", Short: "Read or change a bucket of a running gateway", Args: cobra.NoArgs, RunE: needsSubcommand,
 		Example: "  export " + adminTokenVariable + "=...\n  sluice bucket get per-client api_key:alice",
 	}
 	group.AddCommand(
 		newBucketCall("get RULE KEY", "Show a bucket, and spend nothing", (*admin.Client).Bucket),
-		newBucketCall("reset RULE KEY", "Fill a bucket to its capacity, and lift its ban", (*admin.Client).Reset),
-		credit,
+		reset, credit,
 	)
 	return group
 }
@@ -66,6 +73,8 @@ func printBucket(w io.Writer, b admin.Bucket) {
 		fmt.Fprintf(w, "%s: blocked\n", title)
 	case b.BannedForMS > 0:
 		fmt.Fprintf(w, "%s: banned for another %s\n", title, time.Duration(b.BannedForMS)*time.Millisecond)
+	case b.PausedForMS > 0:
+		fmt.Fprintf(w, "%s: paused for another %s\n", title, time.Duration(b.PausedForMS)*time.Millisecond)
 	case b.Exists:
 		fmt.Fprintf(w, "%s: %d remaining\n", title, b.Remaining)
 	default:
@@ -77,10 +86,14 @@ func printBucket(w io.Writer, b admin.Bucket) {
 		case l.Kind == sluice.InFlight:
 			fmt.Fprintf(w, "  %d of %d slots are free\n", l.Remaining, l.Capacity)
 			continue
-		case l.Kind == sluice.Calendar && wait > 0:
-			full += " again at " + time.Now().Add(wait).Round(time.Minute).UTC().Format("2006-01-02 15:04 MST")
+		case l.Kind == sluice.Calendar && l.Used > 0:
+			full += " again at " + l.ResetsAt.UTC().Format("2006-01-02 15:04 MST")
 		case wait > 0:
 			full += " in " + wait.String()
+		}
+		// With credit, the balance no longer tells how much has been used.
+		if l.Credit > 0 || l.Used > l.Capacity {
+			full += fmt.Sprintf("; %d used, %d credit", l.Used, l.Credit)
 		}
 		fmt.Fprintf(w, "  %s: %d of %d, %s\n", asText(l.Name), l.Remaining, l.Capacity, full)
 	}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/engine"
@@ -112,6 +113,9 @@ func (a *App) tellFollowers(gen *Generation) {
 		follower(gen)
 	}
 }
+
+// Store returns the application's store.
+func (a *App) Store() *sluice.Store { return a.store.Store }
 
 // Monitor returns the application's counters.
 func (a *App) Monitor() *counters.Monitor { return a.monitor }

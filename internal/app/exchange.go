@@ -111,9 +111,6 @@ func (e *Exchange) Finish(_ int, header http.Header) {
 // End ends the admission, and logs the request.
 func (e *Exchange) End() {
 	e.Exchange.End()
-	if len(e.Admission.Charges) > 0 {
-		e.Counters().CountCosts(&e.Admission)
-	}
 	var traceID string
 	if e.Span != nil {
 		traceID = e.Span.TraceID()

@@ -95,7 +95,7 @@ func (a *App) joinFleet() {
 	}
 }
 
-// timeOverrides begins and ends overrides on time, even while the store hangs.
+// timeOverrides ends overrides on time, even while the store hangs.
 func (a *App) timeOverrides(ctx context.Context) {
 	for {
 		var due <-chan time.Time

@@ -19,7 +19,7 @@ func setIdentityHeaders(header http.Header, who *request.Identity) {
 			delete(header, name)
 		}
 	}
-	for i, value := range [...]string{who.User, who.APIKey, who.Tenant, cmp.Or(who.Plan, who.APIKeyPlan)} {
+	for i, value := range [...]string{who.User, who.APIKey, who.Tenant, cmp.Or(who.Plan, who.Client.Plan)} {
 		if value != "" && request.IsHeaderValue(value) {
 			header[identityHeaders[i]] = []string{value}
 		}

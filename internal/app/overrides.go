@@ -8,19 +8,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/observe/top"
+	"github.com/sluice/sluice/internal/request"
 )
 
-const (
-	// announcement delays the start of an override until every replica has polled for it. PutOverride says
-	// when that is needed.
-	announcement = fleet.PollInterval + 400*time.Millisecond
-	// mostLogged bounds the lines that one batch of other replicas' changes is logged with.
-	mostLogged = 100
-)
+// mostLogged bounds the lines that one batch of other replicas' changes is logged with.
+const mostLogged = 100
 
 // liveOverrides puts the fleet's overrides in force on this replica.
 type liveOverrides struct {
@@ -32,8 +28,8 @@ type liveOverrides struct {
 	next    time.Time
 	// inForce has the revision of each override that is in force.
 	inForce map[[2]string]int64
-	// parsed keeps an Override for each text, and so keeps the rules' limiters for it.
-	parsed map[string]*engine.Override
+	// parsed keeps one policy for each text, and so keeps the rules' budgets for it.
+	parsed map[string]*core.Policy
 }
 
 // Overrides returns the run-time overrides that have not ended, sorted by rule and key.
@@ -52,27 +48,18 @@ func (a *App) Override(rule, key string) (fleet.Override, bool) {
 // removes one. It returns once the change is in force on this replica.
 func (a *App) PutOverride(ctx context.Context, o fleet.Override, ttl time.Duration) (fleet.Override, error) {
 	now := time.Now()
-	begins := now
-	_, replaces := a.Override(o.Rule, o.Key)
-	if rule := a.Current().ByName[o.Rule]; rule != nil && rule.Remote && rule.OnChange != sluice.Proportional && o.Limits != nil && !replaces {
-		// A replica that had not yet seen the override would convert the bucket back by the rule's
-		// on_change, which could refill it.
-		begins = now.Add(announcement)
-		o.From = begins.UnixMilli()
-	}
 	if ttl > 0 {
-		o.Until = begins.Add(ttl).UnixMilli()
+		o.Until = now.Add(ttl).UnixMilli()
 	}
 	o, err := a.overrides.shared.Put(ctx, o, now)
 	if err == nil {
-		time.Sleep(time.Until(begins))
 		a.refreshOverrides()
 		a.fleet.wake()
 	}
 	return o, err
 }
 
-// refreshOverrides applies what has changed, and returns when an override next begins or ends, if any does.
+// refreshOverrides applies what has changed, and returns when an override next ends, if any does.
 func (a *App) refreshOverrides() (next time.Time) {
 	l := &a.overrides
 	l.mu.Lock()
@@ -88,23 +75,20 @@ func (a *App) refreshOverrides() (next time.Time) {
 func (a *App) applyOverrides(gen *Generation) {
 	l, now := &a.overrides, time.Now()
 	l.applied, l.next = l.shared.Version(), time.Time{}
-	byRule, parsed, inForce := map[string]*engine.Live{}, map[string]*engine.Override{}, map[[2]string]int64{}
+	byRule, parsed, inForce := map[string]*engine.Overrides{}, map[string]*core.Policy{}, map[[2]string]int64{}
 	for _, o := range l.shared.All() {
-		if byRule[o.Rule] == nil {
-			byRule[o.Rule] = &engine.Live{}
-		}
-		for _, millis := range []int64{o.From, o.Until} {
-			if at := time.UnixMilli(millis); at.After(now) && (l.next.IsZero() || at.Before(l.next)) {
-				l.next = at
-			}
-		}
-		if o.Ended(now) || o.From > now.UnixMilli() {
-			byRule[o.Rule].AddLapsed(o.Key)
+		if o.Ended(now) {
 			continue
+		}
+		if until := time.UnixMilli(o.Until); o.Until != 0 && (l.next.IsZero() || until.Before(l.next)) {
+			l.next = until
+		}
+		if byRule[o.Rule] == nil {
+			byRule[o.Rule] = &engine.Overrides{}
 		}
 		text := strings.Join(o.Limits, ",")
 		if parsed[text] = cmp.Or(parsed[text], l.parsed[text]); parsed[text] == nil {
-			parsed[text], _ = engine.ParseOverride(o.Limits...) // a later release may have set a limit that this one cannot read
+			parsed[text], _ = request.ParseOverride(o.Limits...) // a later release may have set a limit that this one cannot read
 		}
 		if parsed[text] != nil {
 			byRule[o.Rule].Add(o.Key, parsed[text])

@@ -46,13 +46,9 @@ func Compile(cfg *config.Config, store *sluice.Store, e *engine.Engine, identify
 		return nil, err
 	}
 	for _, r := range cfg.Rules {
-		limiter, err := sluice.NewLimiter(r.LimiterConfig(store))
-		if err == nil {
-			rules.ByName[r.Name], err = middleware.NewRule(middleware.RuleConfig{
-				Limiter: limiter, Key: r.Key.Compile(), Terms: r.Terms, Reading: r.Reading, Style: r.Style,
-			}, cfg.Proxies.IPv6Prefix)
-		}
-		if err != nil {
+		spec := r.Spec
+		spec.Store = store
+		if rules.ByName[r.Name], err = middleware.NewRule(spec, r.Key.Compile()); err != nil {
 			return nil, fmt.Errorf("%s: %w", r.At, err)
 		}
 	}

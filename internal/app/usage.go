@@ -11,9 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/calendar"
 	"github.com/sluice/sluice/internal/config"
-	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/middleware"
 	"github.com/sluice/sluice/internal/request"
@@ -49,20 +47,15 @@ type LimitUsage struct {
 	Name      string    `json:"name"`
 	Capacity  int64     `json:"capacity"`
 	Used      int64     `json:"used"`
+	Credit    int64     `json:"credit"`
 	Remaining int64     `json:"remaining"`
 	ResetsAt  time.Time `json:"resets_at,omitzero"`
 }
 
 func newUsagePage(cfg *config.Config, rules *Rules, store *sluice.Store) (*usagePage, error) {
-	limiter, err := sluice.NewLimiter(sluice.Config{Name: config.UsageRoute, Policy: usageLimit, Store: store})
-	if err != nil {
-		return nil, err
-	}
 	caller := config.Key{{{Kind: "api_key"}}, {{Kind: "user"}}, {{Kind: "tenant"}}, {{Kind: "ip"}}}
-	own, err := middleware.NewRule(middleware.RuleConfig{
-		Limiter: limiter, Key: caller.Compile(), Terms: engine.Terms{BuiltIn: true},
-		Reading: request.Reading{SkipMissingKey: true}, Style: response.Style{Headers: response.NoHeaders},
-	}, cfg.Proxies.IPv6Prefix)
+	own, err := middleware.NewBuiltInRule(sluice.Config{Name: config.UsageRoute, Policy: usageLimit, Store: store}, caller.Compile(),
+		request.Reading{Prefixes: request.Prefixes{IPv6: cfg.Proxies.IPv6Prefix}})
 	if err != nil {
 		return nil, err
 	}
@@ -123,14 +116,14 @@ func (e *Exchange) ServeUsage() {
 		}
 		response.Error(&e.Writer, http.StatusUnauthorized, "Send your API key or your token to see your usage")
 	default:
-		e.writeUsage(cmp.Or(who.Plan, who.APIKeyPlan))
+		e.writeUsage(cmp.Or(who.Plan, who.Client.Plan))
 	}
 }
 
 func (e *Exchange) writeUsage(plan string) {
 	var charges []engine.Charge
 	for i := range e.gen.usage.rules {
-		if charge, _ := e.gen.usage.rules[i].Resolve(&e.Caller, &request.Cost{}); charge.Rule != nil {
+		if charge, _ := e.gen.usage.rules[i].Resolve(&e.Caller, &request.Cost{}); charge.Rule != nil && !charge.Budget.Unlimited {
 			charges = append(charges, charge)
 		}
 	}
@@ -155,31 +148,17 @@ func (e *Exchange) writeUsage(plan string) {
 
 func readUsage(ctx context.Context, c *engine.Charge) (RuleUsage, error) {
 	usage := RuleUsage{Rule: c.Rule.Name, Blocked: c.Budget.Blocked, Limits: []LimitUsage{}}
-	d, err := c.Budget.Limiter.Peek(ctx, c.Key, 0)
-	if err = cmp.Or(err, d.Cause()); err != nil {
+	if err := c.Read(ctx); err != nil {
 		return usage, err
 	}
 	now := time.Now().UTC()
-	if banned, _ := d.Ban(); banned > 0 {
+	if banned, _ := c.Result.Ban(); banned > 0 {
 		usage.BannedUntil = now.Add(banned).Round(time.Second)
 	}
-	for l := range d.Limits() {
+	for b := range c.Result.Spendable {
 		usage.Limits = append(usage.Limits, LimitUsage{
-			Name: l.Limit.Name, Capacity: l.Limit.Capacity, Used: max(0, l.Limit.Capacity-l.Remaining), Remaining: max(0, l.Remaining), ResetsAt: resetOf(&l, now),
+			Name: b.Limit.Name, Capacity: b.Capacity, Used: b.Used, Credit: b.Credit, Remaining: max(0, b.Left), ResetsAt: b.ResetsAt(now),
 		})
 	}
 	return usage, nil
-}
-
-// resetOf returns when a rate is full again, or when a quota's period ends. It is zero for slots.
-func resetOf(l *sluice.LimitState, now time.Time) time.Time {
-	full := now.Add(min(l.ResetAfter, 100*366*durations.Day))
-	switch zone, _ := calendar.LoadZone(l.Limit.Zone); {
-	case l.Limit.Refill == sluice.InFlight:
-		return time.Time{}
-	case l.Limit.Refill != sluice.Calendar:
-		return full.Add(time.Second - 1).Truncate(time.Second)
-	default:
-		return l.PeriodEnd.In(zone)
-	}
 }

@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/calendar"
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/identity"
+	"github.com/sluice/sluice/internal/request"
 )
 
 const maxClients = 100_000
@@ -124,8 +125,8 @@ func (d *decoder) decodeLookup(n node) *identity.Lookup {
 }
 
 // clientLimits reads limits by rule. Clients with equal ones share an Override, and so a limiter.
-func (d *decoder) clientLimits(n node) (map[string]*engine.Override, bool) {
-	byRule := map[string]*engine.Override{}
+func (d *decoder) clientLimits(n node) (map[string]*core.Policy, bool) {
+	byRule := map[string]*core.Policy{}
 	for _, e := range n.entries(strings.ToLower) {
 		var written []string
 		items := e.value.someItems()
@@ -136,7 +137,7 @@ func (d *decoder) clientLimits(n node) (map[string]*engine.Override, bool) {
 		override, seen := d.overrides[id]
 		if !seen {
 			var err error
-			if override, err = engine.ParseOverride(written...); !e.value.check(err) {
+			if override, err = request.ParseOverride(written...); !e.value.check(err) {
 				continue
 			}
 			d.overrides[id] = override

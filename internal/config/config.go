@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/identity"
@@ -60,6 +61,8 @@ type Config struct {
 	UpstreamIdleTimeout time.Duration
 	// FastPath serves plain HTTP/1.1 without net/http's server and transport.
 	FastPath bool
+	// InProcess is as in the Options.
+	InProcess bool
 
 	Admin     Admin
 	Decisions Decisions
@@ -108,7 +111,7 @@ type decoder struct {
 	hasEnvoy bool
 	// afterRules are the steps that need the rules, whatever the file's order.
 	afterRules []func()
-	overrides  map[string]*engine.Override
+	overrides  map[string]*core.Policy
 	// documents is a hash of the YAML files that have been read.
 	documents hash.Hash
 }
@@ -117,7 +120,7 @@ func newDecoder(options Options) *decoder {
 	if options.LookupEnv == nil {
 		options.LookupEnv = os.LookupEnv
 	}
-	return &decoder{options: options, flags: map[*yaml.Node]string{}, overrides: map[string]*engine.Override{}, documents: sha256.New(), config: &Config{
+	return &decoder{options: options, flags: map[*yaml.Node]string{}, overrides: map[string]*core.Policy{}, documents: sha256.New(), config: &Config{
 		Name: "sluice", Listen: DefaultListen, FastPath: true, IdleTimeout: 120 * time.Second, DrainTimeout: 30 * time.Second,
 		Proxies: request.DefaultProxies(), MaxWaiting: engine.DefaultMaxWaiting,
 		MaxBody: request.DefaultMaxBody, BodyMemory: request.DefaultBodyMemory,
@@ -197,6 +200,7 @@ func (d *decoder) decode(root node) (*Config, error) {
 	}, gatewayKeys...), requiredKeys(root)...)
 	_, d.hasDecisions = found["decisions"]
 	_, d.hasEnvoy = found["envoy"]
+	cfg.InProcess = d.options.InProcess
 	if maxBody, ok := found["max_body"]; ok {
 		set(&cfg.MaxBody, d.maxBody)(maxBody)
 	}
@@ -262,7 +266,7 @@ var usagePath = parsed("a plain path such as /usage", func(written string) (stri
 
 func preflightLimit(n node) (sluice.Policy, bool) {
 	p, ok := policy(n)
-	if engine.IsInFlight(p) {
+	if core.Policy(p).InFlight() {
 		n.failf("must be a rate, and not an in-flight limit")
 	}
 	return p, ok

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -183,7 +183,7 @@ func (t *treeDecoder) decodeDescriptor(n node, parentName string) *Descriptor {
 	case hasLimit:
 		d.Rule = t.addWindow(n, name, d.RateLimit)
 		d.Rule.Shadow, d.Rule.path = shadow, t.path
-	case d.Rule != nil && d.Rule.InFlight:
+	case d.Rule != nil && d.Rule.InFlight():
 		found["rule"].failf("the rule %q limits requests in flight, and Envoy does not say when a request ends", d.Rule.Name)
 	case d.Rule != nil && d.Rule.Ban.For > 0 && !slices.ContainsFunc(t.path, tellsClientsApart):
 		found["rule"].failf("the rule %q has a ban, and many clients share this descriptor, so one could ban them all", d.Rule.Name)
@@ -233,11 +233,9 @@ func metadata(n node) (map[string]any, bool) {
 func (t *treeDecoder) addWindow(n node, name string, limit RateLimit) *Rule {
 	// The error is of a unit that is bad or unknown, which has been listed if it is a fault.
 	policy, _ := limit.Policy()
-	r := &Rule{
-		At: n.at, Name: t.freeName(name), Key: descriptorKey, Reading: request.Reading{Prefixes: request.Prefixes{IPv6: t.config.Proxies.IPv6Prefix}},
-		Cost: FixedCost(1), Policy: policy, Keep: windowKeep,
-		OnStoreError: t.config.Envoy.OnStoreError, Terms: engine.Terms{Window: WindowName(t.domain, limit.Period)},
-	}
+	r := &Rule{At: n.at, Key: descriptorKey, Cost: FixedCost(1)}
+	r.Config = sluice.Config{Name: t.freeName(name), Policy: policy, Keep: windowKeep, OnStoreError: t.config.Envoy.OnStoreError}
+	r.Window, r.Prefixes.IPv6 = WindowName(t.domain, limit.Period), t.config.Proxies.IPv6Prefix
 	if t.windows = append(t.windows, r); len(t.windows) == maxWindows+1 {
 		n.failf("there can be at most 100,000 limits in all domains")
 	}

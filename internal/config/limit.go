@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/meter"
 )
 
@@ -33,7 +33,7 @@ func policy(n node) (sluice.Policy, bool) {
 	limits, complete := make([]sluice.Limit, 0, len(items)), len(items) > 0
 	for _, item := range items {
 		one, ok := oneLimit(item)
-		if ok && (len(one.Limits()) == 0 || engine.IsBlocked(one)) {
+		if ok && (len(one.Limits()) == 0 || core.Policy(one).IsBlocked()) {
 			if len(items) == 1 {
 				return one, true
 			}

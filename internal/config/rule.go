@@ -13,7 +13,7 @@ import (
 	"unicode"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/calendar"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/middleware"
@@ -28,56 +28,29 @@ const (
 
 // Rule is a named budget.
 type Rule struct {
-	At   Position
-	Name string
-	Key  Key
+	// Spec has no Store.
+	middleware.Spec
+	At  Position
+	Key Key
 	// Cost is the default, which a route can override.
 	Cost Cost
 	// WhenWords and UnlessWords describe the conditions, and show no secret.
 	WhenWords, UnlessWords string
-
-	Policy       sluice.Policy
-	Keep, Lease  time.Duration
-	OnStoreError sluice.OnStoreError
-	Ban          sluice.Ban
-	// InFlight reports that the rule's limits are in-flight ones.
-	InFlight bool
 	// FromRequests marks the rule that stands for the limits that Envoy sends with its calls.
 	FromRequests bool
 	// path leads to the node of a rate_limit.
 	path []*Descriptor
-
-	engine.Terms
-	request.Reading
-	response.Style
-}
-
-// LimiterConfig describes the rule's limiter on a store.
-func (r *Rule) LimiterConfig(store *sluice.Store) sluice.Config {
-	return sluice.Config{Name: r.Name, Policy: r.Policy, Store: store, Keep: r.Keep, Lease: r.Lease, OnStoreError: r.OnStoreError, Ban: r.Ban}
-}
-
-// Policies returns the rule's own policy, and then those of its plans and its overrides.
-func (r *Rule) Policies() []sluice.Policy {
-	all := []sluice.Policy{r.Policy}
-	for _, policies := range []map[string]sluice.Policy{r.Plans, r.Overrides} {
-		all = slices.AppendSeq(all, maps.Values(policies))
-	}
-	return all
 }
 
 // HasLimit reports whether any limit of any of the rule's policies is wanted.
 func (r *Rule) HasLimit(wanted func(sluice.Limit) bool) bool {
-	return slices.ContainsFunc(r.Policies(), func(p sluice.Policy) bool { return !engine.IsBlocked(p) && slices.ContainsFunc(p.Limits(), wanted) })
+	return slices.ContainsFunc(r.Policies(), func(p sluice.Policy) bool {
+		return !core.Policy(p).IsBlocked() && slices.ContainsFunc(p.Limits(), wanted)
+	})
 }
 
 // Tests returns those of both the rule's conditions.
 func (r *Rule) Tests() []request.Test { return slices.Concat(slices.Concat(r.When, r.Unless)...) }
-
-// ByBilling reports whether any of the rule's limits is from billing.
-func (r *Rule) ByBilling() bool {
-	return r.HasLimit(func(l sluice.Limit) bool { return l.From == calendar.Billing })
-}
 
 var (
 	onChanges      = choice(byName(sluice.Proportional, sluice.AsIs, sluice.Additive, sluice.Reset))
@@ -100,7 +73,8 @@ func (d *decoder) decodeRules(n node) {
 	}
 	for _, e := range entries {
 		checkName(e)
-		r := &Rule{At: e.key.at, Name: e.name, Key: Key{{{Kind: "ip"}}}, Cost: FixedCost(1), Keep: d.keep}
+		r := &Rule{At: e.key.at, Key: Key{{{Kind: "ip"}}}, Cost: FixedCost(1)}
+		r.Name, r.Keep = e.name, d.keep
 		d.decodeRule(e.value, r)
 		d.config.Rules = append(d.config.Rules, r)
 	}
@@ -113,6 +87,8 @@ func checkName(e entry) {
 }
 
 func (d *decoder) decodeRule(n node, r *Rule) {
+	var version uint32
+	var onChange sluice.OnChange
 	found := n.decode(fields{
 		"key":         set(&r.Key, d.key),
 		"reveal_key":  set(&r.RevealKey, boolean),
@@ -150,8 +126,8 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 		"on_store_error": set(&r.OnStoreError, onStoreErrors),
 		"lease":          set(&r.Lease, duration(time.Millisecond, time.Minute)),
 		"keep":           set(&r.Keep, keepDuration),
-		"on_change":      set(&r.OnChange, onChanges),
-		"version":        set(&r.Version, integer[uint32](0, math.MaxUint32)),
+		"on_change":      set(&onChange, onChanges),
+		"version":        set(&version, integer[uint32](0, math.MaxUint32)),
 	}, "limit")
 
 	r.Prefixes.IPv6 = cmp.Or(r.Prefixes.IPv6, d.config.Proxies.IPv6Prefix)
@@ -164,21 +140,12 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 	} else if !ok && json.Valid([]byte(r.Body)) {
 		r.ContentType = "application/json"
 	}
-	if lease, ok := found["lease"]; ok && r.HasLimit(func(l sluice.Limit) bool { return l.Refill != sluice.Greedy }) {
-		lease.failf("needs greedy limits, in the rule's plans and overrides too")
-	}
-	if ban, ok := found["ban"]; ok && r.Key.Compile().MayBeImpersonal {
-		ban.check(middleware.ErrBansEveryone)
-	}
-	var err error
-	r.InFlight, err = r.Check(r.Policy)
-	if n.check(err) && r.InFlight && r.Cost.LLM {
-		found["cost"].check(engine.ErrSettlesSlots)
-	}
-	r.Policy = r.Policy.WithVersion(r.Version).WithOnChange(r.OnChange)
+	r.Unit = r.Cost.Unit()
+	r.Check(r.Key.Compile(), func(setting string, err error) { cmp.Or(found[setting], n).check(err) })
+	r.Policy = r.Policy.WithVersion(version).WithOnChange(onChange)
 	for _, policies := range []map[string]sluice.Policy{r.Plans, r.Overrides} {
 		for name, p := range policies {
-			policies[name] = p.WithVersion(r.Version).WithOnChange(r.OnChange)
+			policies[name] = p.WithVersion(version).WithOnChange(onChange)
 		}
 	}
 }
@@ -243,12 +210,12 @@ func decodeOverrides(n node, r *Rule, anySource bool) map[string]sluice.Policy {
 			continue
 		}
 		p, known := policy(e.value)
-		canonical := request.OverrideKey(written, p, request.Spelling{Prefixes: r.Prefixes, Body: r.Key.Has(request.Source.InBody)}, n.decoder.config.Proxies.IPv6Prefix)
+		canonical := request.OverrideKey(written, core.Policy(p).IsBlocked(), request.Spelling{Prefixes: r.Prefixes, Body: r.Key.Has(request.Source.InBody)}, n.decoder.config.Proxies.IPv6Prefix)
 		_, isNetwork := engine.NetworkOf(canonical)
 		switch _, repeated := overrides[canonical]; {
 		case repeated:
 			e.key.failf("this key already has an override")
-		case isNetwork && (!known || engine.IsBlocked(p)):
+		case isNetwork && (!known || core.Policy(p).IsBlocked()):
 			// A blocked network matches whichever key the rule has.
 		case anySource && !strings.HasPrefix(canonical, "ip:"):
 			if !request.HasSource(canonical) {
@@ -276,11 +243,11 @@ func (r *Rule) ListsPlan(plan string) bool {
 }
 
 // CheckClientLimits refuses limits that a client cannot have under the rule.
-func (r *Rule) CheckClientLimits(limits *engine.Override) error {
+func (r *Rule) CheckClientLimits(limits *core.Policy) error {
 	if !r.Key.Has(func(s request.Source) bool { return s.Kind == "api_key" }) {
 		return fmt.Errorf("the rule %q is not keyed by api_key", r.Name)
 	}
-	return limits.Fits(&r.Terms, r.Policy, r.InFlight)
+	return r.Fits(limits)
 }
 
 func byName[T fmt.Stringer](values ...T) map[string]T {

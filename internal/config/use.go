@@ -3,7 +3,7 @@ package config
 import (
 	"slices"
 
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/middleware"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -30,8 +30,8 @@ func (d *decoder) decodeUses(n node) (uses []Use) {
 		}
 		if !overridden {
 			use.Cost = use.Rule.Cost
-		} else if use.Cost.LLM && use.Rule.InFlight {
-			item.check(engine.ErrSettlesSlots)
+		} else if use.Cost.LLM && use.Rule.InFlight() {
+			item.check(middleware.ErrSettlesSlots)
 		}
 		if slices.ContainsFunc(uses, use.sameRule) {
 			item.failf("the rule %q is listed twice", use.Rule.Name)

@@ -8,10 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/fair"
-	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/internal/store/remote"
 )
 
@@ -53,6 +54,9 @@ type Observer interface {
 	// ObserveRule is called for each rule that admitted or refused a request, with
 	// the charge's Result set. For a shadow rule, the request may have ended by then.
 	ObserveRule(*Charge)
+	// ObserveUsage is called once for each admitted request, when it has ended. Its charges have their
+	// Settled costs, those of unlimited keys too.
+	ObserveUsage([]Charge)
 }
 
 // Engine holds what requests share, and outlives any one set of rules. The zero
@@ -61,8 +65,9 @@ type Engine struct {
 	// Logger, if set, gets a line for each ban.
 	Logger *slog.Logger
 
-	places  fair.Pool[string]
-	waiting atomic.Int64
+	places   fair.Pool[string]
+	waiting  atomic.Int64
+	banLines memory.Single
 }
 
 // Waiting returns the number of requests that are being held.
@@ -78,27 +83,29 @@ type Request struct {
 	MaxWaiting int64
 	// Observer may be nil.
 	Observer Observer
-	// Permit, if set, holds the request's slots, and Done does not release them.
+	// Permit, if set, holds the request's slots in place of this replica.
 	Permit Permit
+	// KeepsSlots says that the slots of an admitted request outlast Done, as a Permit's do.
+	KeepsSlots bool
 }
 
 // Admission is one request's life under its rules. It is for one goroutine.
 type Admission struct {
 	Request
-	// Decision is the take-all of the enforced charges. Its Claims are empty if there were none.
-	Decision sluice.Decision
+	// Results are those of the enforced charges, as they were taken.
+	Results core.Results
 	// Verdict has no Outcome while the request has yet to wait.
 	Verdict Verdict
 	// Refuser is the charge with the longest wait, if the request was refused.
 	Refuser *Charge
-	// Err is why there is no Decision: the request ended, or the store has closed.
+	// Err is why there are no Results: the request ended, or the store has closed.
 	Err error
 	// HoldsSlots reports that the request is under an in-flight limit.
 	HoldsSlots bool
 
 	engine *Engine
 	// retaken holds the slots of a request that has waited for tokens.
-	retaken *sluice.Decision
+	retaken core.Results
 	// hasPlace is set while the request counts towards MaxWaiting.
 	hasPlace bool
 }
@@ -120,9 +127,9 @@ func (e *Engine) Admit(ctx context.Context, request Request) (a Admission) {
 	}
 	a.startShadows()
 	switch {
-	case len(enforced) > 0 && !a.Decision.Allowed():
+	case !a.Results.Allowed():
 		a.refuse(enforced)
-	case a.Decision.Delay() == 0:
+	case a.Results.Delay() == 0:
 		a.conclude(Allowed)
 	}
 	return a
@@ -137,14 +144,14 @@ func (e *Engine) Screen(ctx context.Context, request Request) (a Admission, refu
 		return a, false
 	}
 	start := time.Now()
-	d, err := group{enforced, true}.decide(ctx, true, claim.Hints{Screens: true})
-	if err != nil || d.Allowed() {
+	results, err := step{op: meter.Op{Verb: meter.Peek, Screens: true}, mayWait: true}.run(ctx, enforced...)
+	if err != nil || results.Allowed() {
 		for _, c := range enforced {
 			c.Result = nil
 		}
 		return a, false
 	}
-	a = Admission{Request: request, Decision: d, Verdict: Verdict{Elapsed: time.Since(start)}, engine: e}
+	a = Admission{Request: request, Results: results, Verdict: Verdict{Elapsed: time.Since(start)}, engine: e}
 	a.startShadows()
 	a.refuse(enforced)
 	return a, true
@@ -165,14 +172,14 @@ func (a *Admission) take(ctx context.Context, enforced []*Charge) {
 	if slices.ContainsFunc(enforced, func(c *Charge) bool { return c.Rule.MaxWait > 0 }) {
 		a.hasPlace = a.engine.places.Acquire(a.Client, 1, a.MaxWaiting)
 	}
-	var hints claim.Hints
+	taking := step{op: meter.Op{Verb: meter.Take}, mayWait: a.hasPlace}
 	var waited *bool
 	if a.hasPlace {
 		waited = new(bool)
-		hints.Waiting = a.engine.countWait(waited)
+		taking.waiting = a.engine.countWait(waited)
 	}
 	start := time.Now()
-	a.Decision, a.Err = group{enforced, a.hasPlace}.decide(ctx, false, hints)
+	a.Results, a.Err = taking.run(ctx, enforced...)
 	if a.Err == nil && (waited == nil || !*waited) {
 		a.Verdict.Elapsed = time.Since(start)
 	}
@@ -196,24 +203,26 @@ func (a *Admission) refuse(enforced []*Charge) {
 	switch {
 	case a.Refuser.Budget.Blocked:
 		a.conclude(Blocked)
-	case a.Decision.Unavailable():
+	case a.Results.Unavailable():
 		a.conclude(Unavailable)
 	default:
 		a.conclude(Limited)
 	}
 }
 
-// Done releases the request's slots, and reports the request as abandoned if it has no outcome yet. It
-// does nothing to the zero Admission.
+// Done reports the usage of an admitted request, and releases its slots. A request that has no outcome yet
+// is reported as abandoned. Done does nothing to the zero Admission.
 func (a *Admission) Done() {
 	if a.engine != nil && a.Verdict.Outcome == "" {
 		a.conclude(Abandoned)
 	}
+	admitted := a.Verdict.Outcome == Allowed
+	if admitted && a.Observer != nil {
+		a.Observer.ObserveUsage(a.Charges)
+	}
 	switch {
-	case a.Permit.ID == 0:
-		a.Release()
-	case a.Verdict.Outcome == Allowed:
-	case a.Err != nil || remote.MayHoldSlots(a.Decision.Cause()):
+	case admitted && (a.KeepsSlots || a.Permit.ID != 0):
+	case a.Permit.ID != 0 && (a.Err != nil || remote.MayHoldSlots(a.Results.Cause())):
 		a.abandonPermit()
 	default:
 		a.Release()
@@ -238,12 +247,16 @@ func (a *Admission) conclude(outcome Outcome) {
 	}
 }
 
-// banLines bounds the lines, under all rules together, that clients can cause by getting many keys banned.
-var banLines = sluice.NewBucket(sluice.MustParsePolicy("100/s"))
+// mayLogBan bounds the lines, under all rules together, that clients can cause by getting many keys banned.
+func (e *Engine) mayLogBan() bool {
+	return e.banLines.TakeOne(hundredASecond, meter.Instant{Micros: time.Now().UnixMicro()})
+}
+
+var hundredASecond = meter.NewPolicy([]meter.Limit{{Kind: meter.Greedy, Capacity: 100, Tokens: 100, Initial: 100, Period: time.Second.Microseconds()}}, meter.Terms{})
 
 // report tells the log and an observer, which may be nil, of a rule's decision.
 func (e *Engine) report(c *Charge, observer Observer) {
-	if left, began := c.Result.Ban(); began && e.Logger != nil && banLines.Allow() {
+	if left, began := c.Result.Ban(); began && e.Logger != nil && e.mayLogBan() {
 		e.Logger.Warn("key banned", "rule", c.Rule.Name, "key", fmt.Sprintf("%.200s", c.Key), "for", durations.Format(left), "shadow", c.Rule.Shadow)
 	}
 	if observer != nil {

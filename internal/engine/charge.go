@@ -1,17 +1,29 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"time"
 
-	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/sealed"
-	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/core"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// Unit is what a cost counts.
+type Unit uint8
+
+// The units.
+const (
+	// Requests are calls, each of some weight.
+	Requests Unit = iota
+	// Tokens are those of a language model.
+	Tokens
 )
 
 // Charge is one rule's part in one request: the key, the budget that applies to it, and the cost.
 type Charge struct {
 	Rule *Rule
-	// Budget is the rule's for Key. If it is Unlimited, the charge is passed over.
+	// Budget is the rule's for Key. If it is Unlimited the charge spends nothing, but its cost is still reported.
 	Budget Budget
 	Key    string
 	// ShownKey is the key as operators see it.
@@ -19,6 +31,7 @@ type Charge struct {
 	// Source is the kind of the key, such as "ip".
 	Source string
 	Cost   int64
+	Unit   Unit
 	// Estimated says that the response's body gives the real cost, whatever the rule's terms.
 	Estimated bool
 	// Grant, if set, pays when it covers the whole cost. The engine clears it otherwise.
@@ -26,17 +39,21 @@ type Charge struct {
 	// Index is for the front end: the rule's place among those of its route.
 	Index int
 
-	// Result is the bucket's decision, as last settled. It is nil if there is none
-	// to show: for a shadow rule on a remote store, or if the call failed.
-	Result *sluice.Decision
+	// Result has one result, as last settled. It is nil if there is none to show: for an unlimited key,
+	// for a shadow rule on a remote store, or if the call failed.
+	Result core.Results
 
+	doubt  error
 	shadow *shadowTake
 	// stated is the real cost that the response has given under a name, if hasStated.
-	stated    int64
-	hasStated bool
+	stated int64
 	// correction is what settling has added to Cost.
-	correction int64
+	correction          int64
+	hasStated, inherits bool
 }
+
+// Settled returns the charge's cost, as last settled.
+func (c *Charge) Settled() int64 { return c.Cost + c.correction }
 
 // CountsBody reports whether the response's body can give the real cost.
 func (c *Charge) CountsBody() bool { return c.Estimated || len(c.Rule.SettleJSON) > 0 }
@@ -46,31 +63,25 @@ func (c *Charge) Enforced() bool { return !c.Rule.Shadow && !c.Budget.Unlimited 
 
 func (c *Charge) shadowed() bool { return c.Rule.Shadow && !c.Budget.Unlimited }
 
-// claim returns the claim on the grant if that may pay, and otherwise on the bucket.
-func (c *Charge) claim(mayWait bool) (sluice.Claim, error) {
+// HoldsSlots reports whether the charge, if it is taken, must be released.
+func (c *Charge) HoldsSlots() bool { return c.Budget.Policy.InFlight() }
+
+// claim returns the claim on the grant if that may pay, and otherwise on the key's own records.
+func (c *Charge) claim(s *step) core.Claim {
+	op := s.op
+	op.N = c.Cost
 	if c.Grant != nil && (c.Grant.Tokens < c.Cost || c.Rule.InFlight || c.Budget.Blocked) {
 		c.Grant = nil
 	}
 	if c.Grant != nil {
-		limiter, err := c.Grant.limiter(c.Rule, c.Budget, c.Key)
-		if err != nil {
-			return sluice.Claim{}, err
-		}
-		return limiter.Claim(c.Grant.key, c.Cost), nil
+		return core.Claim{Budget: c.grantBudget(), Key: c.Key, Op: op}
 	}
-	onBucket := c.Budget.Limiter.Claim(c.Key, c.Cost)
 	// Slots cannot be reserved, only waited for. A shadow rule must not delay a request, so it never waits
 	// for them.
-	if mayWait && (!c.Rule.Shadow || !c.Rule.InFlight) {
-		onBucket = onBucket.WithMaxWait(c.Rule.MaxWait)
+	if s.mayWait && (!c.Rule.Shadow || !c.Rule.InFlight) {
+		op.Time = core.MicrosDown(c.Rule.MaxWait)
 	}
-	return onBucket, nil
-}
-
-// group is charges that are all taken, or none is.
-type group struct {
-	charges []*Charge
-	mayWait bool
+	return core.Claim{Budget: c.Budget.Budget, Key: c.Key, Op: op}
 }
 
 // enforcedAmong appends the enforced charges to into.
@@ -83,59 +94,54 @@ func enforcedAmong(into []*Charge, charges []Charge) []*Charge {
 	return into
 }
 
-func (g group) appendClaims(claims []sluice.Claim) ([]sluice.Claim, error) {
-	for _, c := range g.charges {
-		next, err := c.claim(g.mayWait)
-		if err != nil {
+// step is an operation on some charges, each at its own cost. All take effect or none does.
+type step struct {
+	op meter.Op
+	// mayWait lets each charge wait for its rule's MaxWait.
+	mayWait bool
+	waiting func() (done func())
+}
+
+// run gives each charge its Result. Where a grant is refused, nothing has been
+// spent, and it tries again with the key's own records.
+func (s step) run(ctx context.Context, charges ...*Charge) (core.Results, error) {
+	options := core.Options{Waiting: s.waiting}
+	var start time.Time
+	for _, c := range charges {
+		if options.Failure == nil {
+			options.Failure = c.ready(ctx)
+		}
+		if c.Rule.OnDecision != nil && s.op.Verb.Has(meter.Observed) {
+			start = time.Now()
+		}
+	}
+	for room := make([]core.Claim, 0, usualRules); ; {
+		claims, results := room, make(core.Results, len(charges))
+		for _, c := range charges {
+			claims = append(claims, c.claim(&s))
+		}
+		if err := core.Do(ctx, claims, results, options); err != nil {
 			return nil, err
 		}
-		claims = append(claims, next)
-	}
-	return claims, nil
-}
-
-// decide gives each charge its Result. Where a grant is refused, nothing has been
-// spent, and it tries again with the rule's own bucket.
-func (g group) decide(ctx context.Context, onlyPeek bool, hints claim.Hints) (sluice.Decision, error) {
-	for room := make([]sluice.Claim, 0, usualRules); ; {
-		claims, err := g.appendClaims(room)
-		if err != nil {
-			return sluice.Decision{}, err
+		again := false
+		for i, c := range charges {
+			if c.Result = results[i : i+1]; c.Grant != nil && !c.Result.Allowed() {
+				c.Grant, again = nil, true
+			}
 		}
-		if hints.Failure != nil || hints.Screens || hints.Waiting != nil {
-			claims[0] = withHints(claims[0], hints)
-		}
-		var d sluice.Decision
-		if onlyPeek {
-			d, err = sluice.PeekAll(ctx, claims...)
-		} else {
-			d, err = sluice.TakeAll(ctx, claims...)
-		}
-		if err != nil || d.Allowed() || !g.dropRefusedGrants(d.Claims()) {
-			g.record(d.Claims())
-			return d, err
+		if !again {
+			tell(charges, results, start)
+			return results, nil
 		}
 		// A store that failed may have run this try, so asking it again could charge twice, and would wait twice.
-		hints.Failure = d.Cause()
+		options.Failure = cmp.Or(results.Cause(), options.Failure)
 	}
 }
 
-func withHints(first sluice.Claim, hints claim.Hints) sluice.Claim {
-	sealed.Set(&first, hints)
-	return first
-}
-
-func (g group) dropRefusedGrants(results []sluice.Decision) (dropped bool) {
-	for i, c := range g.charges {
-		if c.Grant != nil && !results[i].Allowed() {
-			c.Grant, dropped = nil, true
+func tell(charges []*Charge, results core.Results, start time.Time) {
+	for _, c := range charges {
+		if !start.IsZero() && c.Rule.OnDecision != nil && c.Grant == nil {
+			c.Rule.OnDecision(c, results.Allowed(), time.Since(start))
 		}
-	}
-	return dropped
-}
-
-func (g group) record(results []sluice.Decision) {
-	for i := range results {
-		g.charges[i].Result = &results[i]
 	}
 }

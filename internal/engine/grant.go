@@ -13,9 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/sealed"
 	"github.com/sluice/sluice/internal/store/claim"
 )
 
@@ -29,8 +28,6 @@ const (
 	// minGrantSecretBytes is the size of the MAC's hash.
 	minGrantSecretBytes = sha256.Size
 	maxGrantTTL         = 366 * 24 * time.Hour
-	// A grant's bucket outlives it by this much, in case a replica's clock is behind the store's.
-	grantClockMargin = time.Hour
 )
 
 var grantEncoding = base64.RawURLEncoding
@@ -42,7 +39,7 @@ type Signer struct{ secret []byte }
 type Grant struct {
 	Tokens  int64
 	Expires time.Time
-	// key names the grant's bucket, and cannot be turned back into the grant.
+	// key names the grant's record, and cannot be turned back into the grant.
 	key string
 }
 
@@ -99,24 +96,23 @@ func (s *Signer) sign(body []byte, rule, key string) []byte {
 	return mac.Sum(nil)
 }
 
-// limiter returns the limiter of g's balance: a bucket whose first refill comes
-// after g has expired. It denies while the store is down, so that nothing is
-// spent before the rule's own on_store_error decides.
-func (g *Grant) limiter(r *Rule, budget Budget, key string) (*sluice.Limiter, error) {
-	policy, err := sluice.NewPolicy(sluice.Limit{
-		Name: "grant", Capacity: g.Tokens, Period: time.Hour,
-		Refill: sluice.Aligned, FirstRefill: g.Expires.Add(grantClockMargin),
-	})
-	if err != nil {
-		return nil, err
+// grantBudget returns the budget under which c's grant pays.
+func (c *Charge) grantBudget() *core.Budget {
+	return c.Rule.derive(derivation{base: c.Budget.Budget, grant: c.Grant.key}, func() Budget {
+		// A grant is for one key, so every request that has it can share this.
+		budget, key := c.Budget.Budget, strings.Clone(c.Key)
+		return Budget{Budget: budget.PaidByGrant(c.Rule.Name+grantSuffix, c.Grant.key, meter.GrantLimit(c.Grant.Tokens, c.Grant.Expires.UnixMicro()), func(late claim.Claim) {
+			if late.Op.Verb == meter.Surcharge {
+				coverDebt(context.Background(), budget, key, min(-late.Bucket.Available(), late.Op.N))
+			}
+		})}
+	}).Budget
+}
+
+// coverDebt charges a key's own records what its grant could not pay, since a grant never repays a debt.
+// The store delivers the charge after an outage, or counts its loss.
+func coverDebt(ctx context.Context, budget *core.Budget, key string, uncovered int64) {
+	if uncovered > 0 {
+		_ = core.Do(ctx, []core.Claim{{Budget: budget, Key: key, Op: meter.Op{Verb: meter.Surcharge, N: uncovered}}}, make(core.Results, 1), core.Options{})
 	}
-	cfg, traits := sluice.Config{Name: r.Name + grantSuffix, Policy: policy, Store: r.Store, OnStoreError: sluice.Deny, Ban: r.config.Ban}, r.traits
-	traits.EvictLast, traits.PaysFor = true, key
-	traits.Late = func(c claim.Claim) {
-		if c.Op.Verb == meter.Surcharge {
-			r.coverDebt(context.Background(), budget, key, min(-c.Bucket.Available(), c.Op.N))
-		}
-	}
-	sealed.Set(&cfg, traits)
-	return sluice.NewLimiter(cfg)
 }

@@ -3,9 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/sealed"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/store/claim"
 )
 
@@ -15,22 +13,13 @@ type Permit = claim.Permit
 // NewPermitID returns an id that no other holder of slots has.
 func NewPermitID() int64 { return claim.NewHolderID() }
 
-// anySlots is the policy under which a permit is released. Any in-flight policy will do, since a release
-// ignores the capacity.
-var anySlots = sluice.MustParsePolicy("1 in flight")
-
-// HoldsSlots reports whether the charge, if it is taken, must be released.
-func (c *Charge) HoldsSlots() bool {
-	return c.Rule.InFlight && !c.Budget.Unlimited && !c.Budget.Blocked
-}
-
 // usePermit has the charges take their slots under the request's permit.
 func (a *Admission) usePermit() {
 	for i := range a.Charges {
 		if c := &a.Charges[i]; c.HoldsSlots() {
-			traits := c.Rule.traits
-			traits.Permit = a.Permit
-			c.Budget.Limiter = withTraits(c.Budget.Limiter, traits)
+			settings := c.Budget.Settings
+			settings.Permit = a.Permit
+			c.Budget.Budget, _ = core.Compile(c.Budget.Policy, settings) // it differs only in who holds its slots
 		}
 	}
 }
@@ -38,15 +27,9 @@ func (a *Admission) usePermit() {
 // ReleasePermit frees the slots that a permit holds under a key, if it holds any.
 // After an error the release waits for the store's return, unless it may have run.
 func (r *Rule) ReleasePermit(ctx context.Context, key string, id int64) error {
-	cfg, traits := r.config, r.traits
-	cfg.Policy, cfg.Ban, cfg.Lease = anySlots, sluice.Ban{}, 0
-	traits.Permit, traits.Spare, traits.Durable = Permit{ID: id}, false, []meter.Verb{meter.Refund}
-	sealed.Set(&cfg, traits)
-	limiter, err := sluice.NewLimiter(cfg)
-	if err == nil {
-		_, err = limiter.Refund(context.WithoutCancel(ctx), key, meter.MaxTokens)
-	}
-	return err
+	settings := r.own.Settings
+	settings.Permit, settings.Spare = Permit{ID: id}, false
+	return core.FreePermit(context.WithoutCancel(ctx), settings, key)
 }
 
 // Release frees the request's slots. It may be called again, and from any goroutine.
@@ -54,16 +37,14 @@ func (a *Admission) Release() {
 	if !a.HoldsSlots {
 		return
 	}
-	a.Decision.Release()
-	if a.retaken != nil {
-		a.retaken.Release()
-	}
+	a.Results.Release()
+	a.retaken.Release()
 	for i := range a.Charges {
 		switch c := &a.Charges[i]; {
 		case !c.Rule.Shadow || !c.HoldsSlots():
 		case c.shadow != nil:
 			c.shadow.release()
-		case c.Result != nil:
+		default:
 			c.Result.Release()
 		}
 	}

@@ -3,8 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/core"
 )
 
 // Origin says where a response came from.
@@ -43,7 +42,7 @@ func (a *Admission) Settle(ctx context.Context, response Response) {
 	clientLeft := ctx.Err() != nil && !response.Whole
 	for i := range a.Charges {
 		c := &a.Charges[i]
-		if !c.Rule.Settles() && !c.Estimated || c.Budget.Unlimited {
+		if !c.Rule.Settles() && !c.Estimated {
 			continue
 		}
 		cost, changed := c.realCost(response)
@@ -66,7 +65,7 @@ func (a *Admission) Settle(ctx context.Context, response Response) {
 func (a *Admission) Costs(yield func(rule string, cost int64) bool) {
 	for i := range a.Charges {
 		c := &a.Charges[i]
-		if a.Verdict.Outcome == Allowed && !c.Rule.BuiltIn && !c.Budget.Unlimited && !yield(c.Rule.Name, c.Cost+c.correction) {
+		if a.Verdict.Outcome == Allowed && !c.Rule.BuiltIn && !yield(c.Rule.Name, c.Settled()) {
 			return
 		}
 	}
@@ -98,26 +97,13 @@ func (c *Charge) realCost(response Response) (cost int64, changed bool) {
 // settle leaves a failure to the store, which delivers the settlement later or counts its loss.
 func (c *Charge) settle(ctx context.Context, cost int64) {
 	before := c.Result.Taken()
-	settled, err := sluice.Settle(ctx, *c.Result, cost)
+	settled, err := c.Result[0].Settle(ctx, cost)
 	if err != nil {
 		return
 	}
 	// The handler may still hold the first decision, so that stays as it is.
-	c.Result = &settled
+	c.Result = core.Results{settled}
 	if c.Grant != nil {
-		c.Rule.coverDebt(ctx, c.Budget, c.Key, min(-settled.Remaining(), cost-before))
+		coverDebt(ctx, c.Budget.Budget, c.Key, min(-c.Result.Remaining(), cost-before))
 	}
-}
-
-// coverDebt charges a key's own bucket what its grant could not pay, since a grant never repays a debt.
-func (r *Rule) coverDebt(ctx context.Context, budget Budget, key string, uncovered int64) {
-	if uncovered <= 0 {
-		return
-	}
-	traits := r.traits
-	traits.Linked = budget.linked
-	if !r.Shadow {
-		traits.Durable = []meter.Verb{meter.Charge}
-	}
-	_, _ = withTraits(budget.Limiter, traits).Charge(ctx, key, uncovered)
 }

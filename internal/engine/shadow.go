@@ -4,9 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/store/claim"
 )
 
 // shadowTake is a shadow rule's charge on a remote store. It runs in the background, so that a slow store
@@ -52,13 +51,12 @@ func (e *endedSlots) add(key string, n int64) int64 {
 // A client that sends one request after another would otherwise seem to have several running.
 // It returns the slots that c itself may hold.
 func (c *Charge) discountEndedSlots() int64 {
-	limit := c.Budget.Limiter.Config().Policy.Limits()[0]
-	if c.Cost > limit.Capacity {
+	if c.Cost > c.Budget.Policy.Limits()[0].Capacity {
 		return 0
 	}
 	if ended := c.Rule.ended.add(c.Key, 0); ended > 0 {
-		policy, _ := sluice.NewPolicy(sluice.Limit{Name: limit.Name, Capacity: min(limit.Capacity+ended, meter.MaxTokens), Refill: sluice.InFlight})
-		c.Budget.Limiter, _ = c.Budget.Limiter.WithPolicy(policy) // only a valid capacity has changed
+		raised := c.Budget.Policy.Edited(func(l *meter.Limit) { l.Capacity = min(l.Capacity+ended, meter.MaxTokens) })
+		c.Budget.Budget, _ = core.Compile(raised, c.Budget.Settings) // only a valid capacity has changed
 	}
 	return c.Cost
 }
@@ -81,7 +79,7 @@ func (c *Charge) startShadow(e *Engine, observer Observer) {
 }
 
 func (c *Charge) takeAlone(e *Engine, observer Observer) {
-	_, err := group{[]*Charge{c}, true}.decide(context.Background(), false, claim.Hints{})
+	_, err := step{op: meter.Op{Verb: meter.Take}, mayWait: true}.run(context.Background(), c)
 	if err == nil {
 		e.report(c, observer)
 	}
@@ -121,9 +119,7 @@ func (s *shadowTake) work() {
 		case cost == nil && !released:
 			return
 		case released:
-			if s.charge.Result != nil {
-				s.charge.Result.Release()
-			}
+			s.charge.Result.Release()
 			s.charge.Rule.ended.add(s.charge.Key, -s.slots)
 		case s.charge.Result != nil:
 			s.charge.settle(context.Background(), *cost)

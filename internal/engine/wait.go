@@ -4,8 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/meter"
 )
 
 // Wait holds the request until its tokens are due, and reports whether it may go ahead.
@@ -14,9 +13,9 @@ func (a *Admission) Wait(ctx context.Context) bool {
 		return a.Verdict.Outcome == Allowed
 	}
 	// A throttled client must not keep slots from others while it sleeps.
-	a.Decision.Release()
+	a.Results.Release()
 	a.engine.waiting.Add(1)
-	a.Err = a.Decision.Wait(ctx)
+	a.Err = a.Results.Wait(ctx)
 	a.engine.waiting.Add(-1)
 	if a.Err != nil {
 		a.conclude(Abandoned)
@@ -33,8 +32,7 @@ func (a *Admission) retakeSlots(ctx context.Context) bool {
 	if len(onSlots) == 0 {
 		return true
 	}
-	a.retaken = new(sluice.Decision)
-	*a.retaken, a.Err = group{onSlots, a.hasPlace}.decide(ctx, false, claim.Hints{Waiting: a.engine.countWait(new(bool))})
+	a.retaken, a.Err = step{meter.Op{Verb: meter.Take}, a.hasPlace, a.engine.countWait(new(bool))}.run(ctx, onSlots...)
 	if a.Err == nil && a.retaken.Allowed() {
 		return true
 	}
@@ -46,13 +44,13 @@ func (a *Admission) retakeSlots(ctx context.Context) bool {
 	if a.Err != nil {
 		a.conclude(outcomeOfError(ctx))
 	} else {
-		a.Decision = *a.retaken
+		a.Results = a.retaken
 		a.refuse(onSlots)
 	}
 	return false
 }
 
-// countWait returns a claim.Hints.Waiting, which sets waited.
+// countWait returns a core.Options.Waiting, which sets waited.
 func (e *Engine) countWait(waited *bool) func() (done func()) {
 	return func() func() {
 		*waited = true

@@ -5,8 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/meter"
 )
 
 // Count adds each charge's Cost to its window, whatever the others decide, and gives each its Result.
@@ -55,23 +54,17 @@ func countsWith(a, b *Charge) bool {
 	return !a.Budget.Blocked && !b.Budget.Blocked && (a.Cost > 0 && b.Cost > 0 || a.Cost == 0 && b.Cost == 0)
 }
 
-func countTogether(ctx context.Context, charges []*Charge) error {
-	c := charges[0]
-	if c.Cost >= 0 {
-		_, err := group{charges: charges}.decide(ctx, c.Cost == 0, claim.Hints{})
-		return err
+func countTogether(ctx context.Context, charges []*Charge) (err error) {
+	switch c := charges[0]; {
+	case c.Cost > 0:
+		_, err = step{op: meter.Op{Verb: meter.Hit}}.run(ctx, charges...)
+	case c.Cost == 0:
+		_, err = step{op: meter.Op{Verb: meter.Peek}}.run(ctx, charges...)
+	default:
+		// A refund that the store fails is lost, and leaves no Result.
+		refund := *c
+		_ = refund.Apply(ctx, meter.Op{Verb: meter.Refund, N: -c.Cost})
+		c.Result = refund.Result
 	}
-	// A refund that the store fails is lost, and leaves no Result.
-	if d, err := c.Budget.Limiter.Refund(ctx, c.Key, -c.Cost); err == nil {
-		c.Result = &d
-	}
-	return nil
-}
-
-// WindowBudget returns the budget for a limit that Envoy sends with a call. It counts in the window of
-// that name. The rule must have a Window.
-func (r *Rule) WindowBudget(window string, policy sluice.Policy) (Budget, error) {
-	own := &Rule{config: r.config, traits: r.traits}
-	own.traits.Window = window
-	return own.derive(r.Name, policy)
+	return err
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/sealed"
+	"github.com/sluice/sluice/internal/core"
 )
 
 const (
@@ -27,8 +27,8 @@ var errUnreadable = errors.New("a record of the fleet is damaged, or is from a l
 
 // RecordsOf returns where a store keeps the fleet's records. For a memory store, that is this process.
 func RecordsOf(store *sluice.Store) sluice.Backend {
-	if records := sealed.Of(store); records != nil {
-		return records
+	if shared, ok := (*core.Store)(store).Backend().(sluice.Backend); ok {
+		return shared
 	}
 	return &ownRecords{values: map[string][]byte{}}
 }

@@ -27,7 +27,8 @@ type Override struct {
 	Note   string   `json:"note,omitempty"`
 	// Revision is the time of the change, or just after the revision before it. The highest wins.
 	Revision int64 `json:"revision"`
-	// From, if set, is when the override begins. Until, if set, is when it ends or was removed.
+	// Until, if set, is when the override ends or was removed. From has no effect, but stored overrides
+	// may have it, and it is part of their digest.
 	From  int64 `json:"from,omitempty"`
 	Until int64 `json:"until,omitempty"`
 }

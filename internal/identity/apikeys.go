@@ -10,6 +10,7 @@ import (
 	"net/netip"
 
 	"github.com/sluice/sluice/internal/calendar"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/request"
@@ -34,11 +35,16 @@ type Client struct {
 	ID, Plan, Tenant string
 	Account          calendar.Account
 	// Limits are the client's own, by rule.
-	Limits map[string]*engine.Override
+	Limits map[string]*core.Policy
 }
 
 // Key returns the client's key under a rule that is keyed by api_key.
 func (c *Client) Key() string { return request.KeyPart("api_key", c.ID) }
+
+// Customer returns the terms that the client's limits follow.
+func (c *Client) Customer() engine.Customer {
+	return engine.Customer{Plan: c.Plan, Account: c.Account, Limits: c.Limits}
+}
 
 // NewAPIKey returns a key with 128 bits of randomness, which is why a plain
 // SHA-256 of it is safe to keep.

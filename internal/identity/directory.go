@@ -14,9 +14,10 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/request"
 )
 
 const (
@@ -52,7 +53,7 @@ type directory struct {
 	// failures counts the lookups that have failed in a row.
 	failures atomic.Int64
 
-	parsed     *lru.Cache[string, *engine.Override]
+	parsed     *lru.Cache[string, *core.Policy]
 	warned     *lru.Cache[string, struct{}]
 	doubtPacer durations.LogPacer
 }
@@ -83,7 +84,7 @@ func newDirectory(shared *fleet.Clients, logger *slog.Logger) *directory {
 	d := &directory{
 		logger: cmp.Or(logger, slog.Default()), now: time.Now, shared: shared,
 		known: newCache[keyHash, *knownKey](maxKnownKeys), unknown: newCache[keyHash, time.Time](maxUnknownKeys),
-		parsed: newCache[string, *engine.Override](maxRemembered), warned: newCache[string, struct{}](maxRemembered),
+		parsed: newCache[string, *core.Policy](maxRemembered), warned: newCache[string, struct{}](maxRemembered),
 	}
 	d.gate = newGate(func() time.Time { return d.now() })
 	return d
@@ -192,12 +193,12 @@ func (d *directory) accept(a *answer, lookup *Lookup, first bool) Client {
 }
 
 // parse gives equal limits one Override, for which the rules keep one limiter.
-func (d *directory) parse(written []string) (*engine.Override, error) {
+func (d *directory) parse(written []string) (*core.Policy, error) {
 	text := strings.Join(written, ",")
 	if override, found := d.parsed.Get(text); found {
 		return override, nil
 	}
-	override, err := engine.ParseOverride(written...)
+	override, err := request.ParseOverride(written...)
 	if err != nil {
 		return nil, err
 	}

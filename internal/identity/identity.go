@@ -3,7 +3,6 @@
 package identity
 
 import (
-	"cmp"
 	"log/slog"
 	"strings"
 
@@ -100,10 +99,12 @@ func (id *Identifier) Identify(r request.Request) (who request.Identity) {
 		}
 		return who
 	}
-	who.APIKey, who.APIKeyPlan, who.Tenant = client.ID, client.Plan, cmp.Or(who.Tenant, client.Tenant)
-	who.APIKeyAccount, who.Limits = client.Account, client.Limits
-	if who.User == "" && len(who.Claims) == 0 {
-		who.Plan, who.Account = cmp.Or(who.Plan, client.Plan), cmp.Or(who.Account, client.Account)
+	if who.IsNobody() {
+		who.Plan, who.Account = client.Plan, client.Account
+	}
+	who.APIKey, who.Client = client.ID, client.Customer()
+	if who.Tenant == "" {
+		who.Tenant, who.TenantByKey = client.Tenant, true
 	}
 	return who
 }

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/calendar"
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/request"
 )
@@ -120,7 +120,7 @@ func parseAnswer(text []byte) (*answer, error) {
 
 // client leaves out what it cannot use, so that a slip in one field does not lock a customer out.
 // The terms are the same client, in the form that the store keeps.
-func (a *answer) client(parse func([]string) (*engine.Override, error)) (c Client, terms fleet.Terms, doubts []string) {
+func (a *answer) client(parse func([]string) (*core.Policy, error)) (c Client, terms fleet.Terms, doubts []string) {
 	text := func(value any) string {
 		if value == nil {
 			return ""
@@ -140,8 +140,8 @@ func (a *answer) client(parse func([]string) (*engine.Override, error)) (c Clien
 		if written == nil {
 			continue
 		}
-		var override *engine.Override
-		limits, err := engine.LimitsInJSON(written)
+		var override *core.Policy
+		limits, err := request.LimitsInJSON(written)
 		if err == nil {
 			override, err = parse(limits)
 		}
@@ -150,7 +150,7 @@ func (a *answer) client(parse func([]string) (*engine.Override, error)) (c Clien
 			continue
 		}
 		if c.Limits == nil {
-			c.Limits, terms.Limits = map[string]*engine.Override{}, map[string][]string{}
+			c.Limits, terms.Limits = map[string]*core.Policy{}, map[string][]string{}
 		}
 		c.Limits[rule], terms.Limits[rule] = override, limits
 	}

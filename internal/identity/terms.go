@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/calendar"
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/fleet"
 )
 
@@ -36,7 +36,7 @@ func (d *directory) clientOn(terms *fleet.Terms) Client {
 	for rule, written := range terms.Limits {
 		if override, err := d.parse(written); err == nil {
 			if c.Limits == nil {
-				c.Limits = map[string]*engine.Override{}
+				c.Limits = map[string]*core.Policy{}
 			}
 			c.Limits[rule] = override
 		}

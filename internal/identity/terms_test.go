@@ -60,7 +60,7 @@ func (a *asking) termsOf(key string) string {
 	}
 	c, limits := found[0], map[string]string{}
 	for rule, override := range c.Limits {
-		limits[rule] = override.Policy().String()
+		limits[rule] = sluice.Policy(*override).String()
 	}
 	return fmt.Sprintf("%s %s %s %v %v", c.ID, c.Plan, c.Tenant, c.Account, limits)
 }

@@ -9,7 +9,7 @@ type Instant struct {
 	Skew int64
 }
 
-// Balance is what a bucket holds under one limit.
+// Balance is what a bucket holds under one rate.
 type Balance struct {
 	// Tokens is the whole balance, rounded down; debt is negative.
 	Tokens int64
@@ -110,4 +110,10 @@ func (l *Limit) payable(n, most int64) (int64, bool) {
 		return n, true
 	}
 	return l.Capacity, n <= l.Undivided
+}
+
+// same reports whether a token under l is a token under other.
+func (l *Limit) same(other *Limit) bool {
+	return l.Name == other.Name && l.Kind == other.Kind && l.Capacity == other.Capacity &&
+		l.Tokens == other.Tokens && l.Period == other.Period && l.FirstRefill == other.FirstRefill
 }

@@ -1,6 +1,21 @@
 package meter
 
-// adopt moves a refilled bucket to p, unless its own policy is of a later version.
+import "slices"
+
+// MaxDropped bounds the dropped limits of one bucket. The oldest makes room for another.
+const MaxDropped = 8
+
+// dropped is a limit that a change of policy has replaced or removed. It refills and spends nothing, and is
+// forgotten once it is full. If it comes back sooner it has no more than this balance, so callers who
+// disagree about a policy cannot refill each other's limits.
+type dropped struct {
+	Limit
+	balance Balance
+}
+
+func (d dropped) full() bool { return d.balance.Tokens == d.Capacity }
+
+// adopt moves a refilled bucket of rates to p, unless its own policy is of a later version.
 func (b *Bucket) adopt(p *Policy, now Instant) {
 	if p.Version < b.Policy.Version {
 		return
@@ -9,17 +24,54 @@ func (b *Bucket) adopt(p *Policy, now Instant) {
 		b.Policy = p
 		return
 	}
-	old, at := *b, b.own(now)
-	b.Policy, b.Balances = p, [MaxLimits]Balance{}
+	old := *b
+	b.begin(p, old.At)
+	b.Pause = old.Pause
 	for i := range p.Limits {
-		to := &p.Limits[i]
-		pair := old.Policy.pairOf(p, i)
-		if pair < 0 || p.OnChange == Afresh {
-			b.Balances[i] = to.fresh(at)
-			continue
-		}
-		b.Balances[i] = convert(old.Balances[pair], &old.Policy.Limits[pair], to, p.OnChange, at)
+		b.setBalance(i, old.successor(p, i, old.own(now)))
 	}
+	all := slices.Clone(old.dropped())
+	for i, l := range old.Policy.Limits {
+		if d := (dropped{l, old.balance(i)}); !d.full() {
+			all = append(all, d)
+		}
+	}
+	all = slices.DeleteFunc(all, func(d dropped) bool {
+		return slices.ContainsFunc(p.Limits, func(l Limit) bool { return l.same(&d.Limit) })
+	})
+	b.setDropped(all[max(0, len(all)-MaxDropped):])
+}
+
+// successor returns the balance of next's i'th limit, when b moves to that policy.
+func (b *Bucket) successor(next *Policy, i int, at Instant) Balance {
+	to, how, pair := &next.Limits[i], next.OnChange, b.Policy.pairOf(next, i)
+	// A raised version is a decision, and no caller can undo it.
+	raised := next.Version > b.Policy.Version
+	var earlier *dropped
+	for j := range b.dropped() {
+		if d := &b.dropped()[j]; !raised && d.Name == to.Name && (earlier == nil || !earlier.same(to)) {
+			earlier = d
+		}
+	}
+	returns := earlier != nil && earlier.same(to)
+	if returns && how != Overriding {
+		how = Proportional
+	}
+	switch {
+	case pair < 0 && returns:
+		return earlier.balance
+	case pair < 0 && earlier != nil:
+		return convert(earlier.balance, &earlier.Limit, to, how, at)
+	case pair < 0:
+		return to.fresh(at)
+	case b.Policy.Limits[pair].same(to) && (!raised || how != Afresh):
+		return b.balance(pair)
+	}
+	converted := convert(b.balance(pair), &b.Policy.Limits[pair], to, how, at)
+	if returns && earlier.balance.Tokens <= converted.Tokens {
+		return earlier.balance
+	}
+	return converted
 }
 
 // pairOf returns the index of the limit that next's i'th limit follows on from, or -1.
@@ -30,60 +82,30 @@ func (p *Policy) pairOf(next *Policy, i int) int {
 	return p.index(next.Limits[i].Name)
 }
 
-// Share returns a bucket under p that is as spent as b, in proportion. The new
-// bucket runs on another clock, which reads now.
-func (b *Bucket) Share(p *Policy, now Instant) Bucket {
-	var share Bucket
-	share.Create(p, now)
-	share.Pause = b.Pause
-	if q, isQuota := b.Tally.(Quota); isQuota {
-		share.setTally(q.share(p.Limits[0].Capacity))
-	}
-	if p.tallied {
-		return share
-	}
-	for i := range p.Limits {
-		pair, to := b.Policy.pairOf(p, i), &p.Limits[i]
-		if pair < 0 {
-			continue
-		}
-		balance := convert(b.Balances[pair], &b.Policy.Limits[pair], to, Proportional, Instant{Micros: b.At})
-		if to.Kind.Has(WallClock) {
-			balance.Progress = to.firstProgress(now)
-		} else if to.Kind.Has(Stepped) {
-			balance.Progress += now.Micros - b.At
-		}
-		share.Balances[i] = balance
-	}
-	return share
-}
-
-// LowerTo gives b the lower of two balances under each limit, and the longer
-// pause. It does nothing unless the two buckets have the same limits.
-func (b *Bucket) LowerTo(other *Bucket) {
-	if !b.Policy.SameLimits(other.Policy) {
-		return
-	}
-	b.Pause = max(b.Pause, other.Pause)
-	for i := range b.Policy.Limits {
-		if other.Balances[i].Tokens < b.Balances[i].Tokens {
-			b.Balances[i], b.Tally = other.Balances[i], other.Tally
-		}
-	}
-}
-
-// convert carries a balance from one limit to another, rounding down once.
+// convert carries a balance from one limit to another, rounding down once. Credit may have been paid for,
+// so it carries over as it is.
 func convert(old Balance, from, to *Limit, how Carryover, at Instant) Balance {
+	credit := max(0, old.Tokens-from.Capacity)
+	old.Tokens -= credit
+	b := to.fresh(at)
+	if how != Afresh {
+		b = carry(old, from, to, how, at)
+	}
+	to.set(&b, min(b.Tokens+credit, MaxBalance))
+	return b
+}
+
+func carry(old Balance, from, to *Limit, how Carryover, at Instant) Balance {
 	tokens, fraction := old.Tokens, int64(0)
 	if from.Kind.Has(Continuous) {
 		fraction = old.Progress
 	}
-	if how == Proportional {
+	if how == Proportional || how == Overriding && to.Capacity < from.Capacity {
 		tokens, fraction = scale(tokens, fraction, from, to)
 	} else {
 		fraction, _ = mulAddDiv(fraction, to.Period, 0, from.Period)
 	}
-	if how == Additive {
+	if how == Additive || how == Overriding {
 		tokens += max(0, to.Capacity-from.Capacity)
 	}
 	if tokens < -MaxBalance {

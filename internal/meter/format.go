@@ -4,31 +4,32 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 )
 
-// The stored formats, all little-endian. Format 1 is a bucket of rate limits:
+// The stored formats. Numbers are little-endian, and times are Unix microseconds.
+//
+// Format 1 is a bucket of rates. Its limits are in the byte order of their names:
 //
 //	format u8, version u32, keep i64, count u8
 //	count × (kind u8, capacity i64, tokens i64, period i64, first refill i64, name length u8, name)
 //	at i64, pause i64
 //	count × (tokens i64, progress i64)
 //
-// The first two lines are the header, which is the same for every bucket of a policy.
+// The first two lines are the header. Dropped limits come last, oldest first. Before its name each has
+// droppedMark, which no name can begin with, and then its place among them as one byte.
 //
-// Format 2 is a Tally, and holds nothing else of its policy:
-//
-//	format u8, kind u8, at i64, pause i64, and then by kind, each an i64:
-//	Calendar  capacity, start, end, length, used, credit, credit used, booked
-//	InFlight  capacity, and for each holder: id, count, expiry
-//	Ban       the time of each offence
+// A record of any other kind is its prefix, at i64, pause i64, and then its numbers, each an i64. The kind's
+// file says what they are. In format 2 the prefix is format u8, kind u8.
 const (
 	format       = 1
 	tallyFormat  = 2
-	tallyPrefix  = 2
 	termsBytes   = 1 + 4 + 8
 	limitBytes   = 1 + 4*8 + 1
 	timesBytes   = 2 * 8
 	balanceBytes = 2 * 8
+	droppedMark  = "\xff"
 )
 
 // ErrUnreadable marks stored bytes that are damaged or of an unknown format.
@@ -36,73 +37,99 @@ var ErrUnreadable = errors.New("stored bucket is unreadable")
 
 var le = binary.LittleEndian
 
-// Header returns the bytes that begin every stored bucket of p. A Tallied policy
-// has one too, which identifies it but is not stored.
+// Header identifies p. For rates, it begins each stored bucket that has no dropped limit.
 func (p *Policy) Header() string { return p.header }
+
+// Prefix begins each stored record of a kind that is no rate.
+func (p *Policy) Prefix() string { return p.prefix }
 
 // SameLimits reports whether a token under p is a token under other.
 func (p *Policy) SameLimits(other *Policy) bool {
 	return p.header[termsBytes:] == other.header[termsBytes:]
 }
 
-func encodeHeader(p *Policy) string {
-	out := le.AppendUint32([]byte{format}, p.Version)
-	out = append(appendInts(out, p.Keep), byte(len(p.Limits)))
-	for _, l := range p.Limits {
+func appendHeader(out []byte, terms Terms, limits []Limit) []byte {
+	out = le.AppendUint32(append(out, format), terms.Version)
+	out = append(appendInts(out, terms.Keep), byte(len(limits)))
+	for i := range limits {
+		l := &limits[i]
 		out = appendInts(append(out, byte(l.Kind)), l.Capacity, l.Tokens, l.Period, l.FirstRefill)
 		out = append(append(out, byte(len(l.Name))), l.Name...)
 	}
-	return string(out)
+	return out
 }
+
+func droppedPrefix(place int) string { return droppedMark + string(rune(place)) }
 
 // Encode returns the stored form of b.
 func (b *Bucket) Encode() []byte {
 	p := b.Policy
-	if b.Tally != nil {
-		out := append(make([]byte, 0, tallyPrefix+timesBytes+8*quotaNumbers), tallyFormat, byte(p.Kind()))
-		return b.Tally.appendTo(appendInts(out, b.At, b.Pause))
+	head, inline := p.header, min(2*len(p.Limits), InlineNumbers)
+	if p.tally != nil {
+		head, inline = p.prefix, p.tally.size()
+	} else if len(b.dropped()) > 0 {
+		limits := slices.Clone(p.Limits)
+		for i, d := range b.dropped() {
+			d.Name = droppedPrefix(i) + d.Name
+			limits = append(limits, d.Limit)
+		}
+		head = string(appendHeader(nil, p.Terms, limits))
 	}
-	out := make([]byte, 0, len(p.header)+timesBytes+len(p.Limits)*balanceBytes)
-	out = appendInts(append(out, p.header...), b.At, b.Pause)
-	for i := range p.Limits {
-		out = appendInts(out, b.Balances[i].Tokens, b.Balances[i].Progress)
+	out := append(make([]byte, 0, len(head)+timesBytes+8*(inline+len(b.list()))), head...)
+	out = appendInts(appendInts(appendInts(out, b.At, b.Pause), b.Numbers[:inline]...), b.list()...)
+	for _, d := range b.dropped() {
+		out = appendInts(out, d.balance.Tokens, d.balance.Progress)
 	}
 	return out
 }
 
 // Decode sets b from its stored form. If that was written under likely, which
-// may be nil, b shares that policy and nothing is allocated. Only a
-// Tallied policy can open a record of format 2.
+// may be nil for rates, b shares that policy. Any other kind needs a policy of that kind.
 func (b *Bucket) Decode(data []byte, likely *Policy) error {
-	if likely != nil && likely.tallied {
+	if likely != nil && likely.tally != nil {
 		return b.decodeTally(data, likely)
 	}
-	p := likely
-	if p == nil || len(data) < len(p.header) || string(data[:len(p.header)]) != p.header {
+	p, all := likely, []dropped(nil)
+	if p != nil && hasPrefix(data, p.header) {
+		data = data[len(p.header):]
+	} else {
 		var err error
-		p, err = decodeHeader(data)
-		if err != nil {
+		if p, all, data, err = decodeHeader(data, likely); err != nil {
 			return err
 		}
 	}
-	data = data[len(p.header):]
-	if len(data) != timesBytes+len(p.Limits)*balanceBytes {
+	if len(data) != timesBytes+(len(p.Limits)+len(all))*balanceBytes {
 		return damaged("length")
 	}
 	if err := b.decodeTimes(data, p); err != nil {
 		return err
 	}
+	valid := true
+	next := func(l *Limit) Balance {
+		data = data[balanceBytes:]
+		balance := Balance{Tokens: intAt(data, 0), Progress: intAt(data, 1)}
+		valid = valid && l.admits(balance)
+		return balance
+	}
 	for i := range p.Limits {
-		b.Balances[i] = Balance{Tokens: intAt(data, 2+2*i), Progress: intAt(data, 3+2*i)}
-		if !p.Limits[i].admits(b.Balances[i]) {
-			return damaged("balance")
-		}
+		b.setBalance(i, next(&p.Limits[i]))
+	}
+	for i := range all {
+		all[i].balance = next(&all[i].Limit)
+	}
+	if b.setDropped(all); !valid {
+		return damaged("balance")
 	}
 	return nil
 }
 
+func hasPrefix(data []byte, prefix string) bool {
+	return len(data) >= len(prefix) && string(data[:len(prefix)]) == prefix
+}
+
 func (b *Bucket) decodeTimes(data []byte, p *Policy) error {
-	*b = Bucket{Policy: p, At: intAt(data, 0), Pause: intAt(data, 1)}
+	b.begin(p, intAt(data, 0))
+	b.Pause = intAt(data, 1)
 	if !within(b.At, -MaxInstant, MaxInstant) || !within(b.Pause, 0, MaxWait) {
 		return damaged("time")
 	}
@@ -110,32 +137,33 @@ func (b *Bucket) decodeTimes(data []byte, p *Policy) error {
 }
 
 func (b *Bucket) decodeTally(data []byte, p *Policy) error {
+	// The version and the keep in a prefix of format 1 are those of the last writer.
+	start, size := 1, p.tally.size()
+	if p.prefix[0] == format {
+		start = termsBytes
+	}
 	switch {
-	case len(data) > 0 && data[0] != tallyFormat:
+	case len(data) > 0 && data[0] != p.prefix[0]:
 		return unknownFormat(data[0])
-	case len(data) < tallyPrefix+timesBytes:
+	case len(data) < len(p.prefix)+timesBytes+8*size || (len(data)-len(p.prefix))%8 != 0:
 		return damaged("length")
-	case Kind(data[1]) != p.Kind():
+	case !hasPrefix(data[start:], p.prefix[start:]):
 		return damaged("kind")
 	}
-	if err := b.decodeTimes(data[tallyPrefix:], p); err != nil {
+	if err := b.decodeTimes(data[len(p.prefix):], p); err != nil {
 		return err
 	}
-	var tally Tally
-	var valid bool
-	data = data[tallyPrefix+timesBytes:]
-	switch p.Kind() {
-	case Calendar:
-		tally, valid = decodeQuota(data, b.At)
-	case InFlight:
-		tally, valid = decodeSlots(data)
-	default:
-		tally, valid = decodeOffences(data, b.At)
+	data = data[len(p.prefix)+timesBytes:]
+	for i := range size {
+		b.Numbers[i] = intAt(data, i)
 	}
-	if !valid {
+	list := make([]int64, len(data)/8-size)
+	for i := range list {
+		list[i] = intAt(data, size+i)
+	}
+	if b.setList(list); !p.tally.valid(b.record(Instant{})) {
 		return damaged("count")
 	}
-	b.setTally(tally)
 	return nil
 }
 
@@ -143,39 +171,53 @@ func unknownFormat(version byte) error {
 	return fmt.Errorf("%w: unknown format version %d", ErrUnreadable, version)
 }
 
-func decodeHeader(data []byte) (*Policy, error) {
+// decodeHeader returns a bucket's policy, its dropped limits, and the bytes that follow them.
+func decodeHeader(data []byte, likely *Policy) (_ *Policy, all []dropped, rest []byte, _ error) {
 	if len(data) > 0 && data[0] != format {
-		return nil, unknownFormat(data[0])
+		return nil, nil, nil, unknownFormat(data[0])
 	}
 	if len(data) <= termsBytes {
-		return nil, damaged("length")
+		return nil, nil, nil, damaged("length")
 	}
 	terms := Terms{Version: le.Uint32(data[1:]), Keep: intAt(data[5:], 0)}
-	count, data := int64(data[termsBytes]), data[termsBytes+1:]
-	if !within(terms.Keep, 1, MaxWait) || !within(count, 1, MaxLimits) {
-		return nil, damaged("policy")
-	}
-	limits := make([]Limit, count)
-	for i := range limits {
+	count, data := int(data[termsBytes]), data[termsBytes+1:]
+	var limits []Limit
+	for range count {
 		if len(data) < limitBytes || len(data) < limitBytes+int(data[limitBytes-1]) {
-			return nil, damaged("length")
+			return nil, nil, nil, damaged("length")
 		}
 		end, numbers := limitBytes+int(data[limitBytes-1]), data[1:]
-		limits[i] = Limit{
+		l := Limit{
 			Name: string(data[limitBytes:end]), Kind: Kind(data[0]),
 			Capacity: intAt(numbers, 0), Tokens: intAt(numbers, 1), Period: intAt(numbers, 2),
 			FirstRefill: intAt(numbers, 3), Initial: intAt(numbers, 0),
 		}
-		if !limits[i].valid() || i > 0 && limits[i].Name <= limits[i-1].Name {
-			return nil, damaged("limit")
-		}
 		data = data[end:]
+		var isDropped bool
+		l.Name, isDropped = strings.CutPrefix(l.Name, droppedPrefix(len(all)))
+		switch {
+		case l.valid() && isDropped:
+			all = append(all, dropped{Limit: l})
+		case l.valid() && all == nil && l.Name < droppedMark && (limits == nil || l.Name > limits[len(limits)-1].Name):
+			limits = append(limits, l)
+		default:
+			return nil, nil, nil, damaged("limit")
+		}
+		if len(limits) > MaxLimits || len(all) > MaxDropped {
+			return nil, nil, nil, damaged("policy")
+		}
 	}
-	return NewPolicy(limits, terms), nil
+	if limits == nil || !within(terms.Keep, 1, MaxWait) {
+		return nil, nil, nil, damaged("policy")
+	}
+	if likely != nil && string(appendHeader(nil, terms, limits)) == likely.header {
+		return likely, all, data, nil
+	}
+	return NewPolicy(limits, terms), all, data, nil
 }
 
 func (l *Limit) valid() bool {
-	return l.Kind.Has(InFormat1) &&
+	return l.Kind.Has(Rate) && len(l.Name) <= MaxNameBytes &&
 		within(l.Capacity, 1, MaxTokens) && within(l.Tokens, 1, MaxTokens) &&
 		within(l.Period, MinPeriod, MaxPeriod) && within(l.FirstRefill, -MaxInstant, MaxInstant)
 }

@@ -43,7 +43,7 @@ func FuzzStoredState(f *testing.F) {
 			var b Bucket
 			b.Create(fuzzPolicy(63>>i), Instant{Micros: -latestClock})
 			for j := range b.Policy.Limits {
-				b.Balances[j].Tokens = tokens
+				b.pair(j)[0] = tokens
 			}
 			f.Add(b.Encode(), verb*19, verb, int64(MaxTokens), int64(MaxWait), int64(i-1)*latestClock)
 		}
@@ -68,7 +68,7 @@ func FuzzStoredState(f *testing.F) {
 			t.Fatalf("%+v has a TTL of %d", b, ttl)
 		}
 		again, ok := checkDecode(t, b.Encode(), b.Policy)
-		if !ok || again != b {
+		if !ok || !sameState(again, b) {
 			t.Fatalf("after %+v, %+v is read back as %+v", op, b, again)
 		}
 	})
@@ -95,7 +95,7 @@ func checkRefill(t *testing.T, before Bucket, now Instant) {
 	after := before
 	after.Refill(now)
 	for i, l := range before.Policy.Limits {
-		old, gained := before.Balances[i], new(big.Int)
+		old, gained := before.balance(i), new(big.Int)
 		switch {
 		case now.Micros <= before.At:
 		case l.Kind == Greedy:
@@ -108,7 +108,7 @@ func checkRefill(t *testing.T, before Bucket, now Instant) {
 		if sum := gained.Add(gained, big.NewInt(old.Tokens)); sum.Cmp(big.NewInt(want)) < 0 {
 			want = sum.Int64()
 		}
-		if got := after.Balances[i].Tokens; got != want {
+		if got := after.balance(i).Tokens; got != want {
 			t.Fatalf("%+v under %+v refills from %d to %d as %d, want %d", old, l, before.At, now.Micros, got, want)
 		}
 	}
@@ -123,7 +123,7 @@ func checkWait(t *testing.T, b Bucket, op Op, now Instant) {
 	}
 	// A damaged bucket may be overdue for a refill, which any time at all brings.
 	overdue := slices.ContainsFunc(b.Policy.Order, func(i int) bool {
-		return b.Policy.Limits[i].Kind != Greedy && b.Balances[i].Progress <= b.At
+		return b.Policy.Limits[i].Kind != Greedy && b.balance(i).Progress <= b.At
 	})
 	if r.OK || r.Wait == Never || overdue {
 		return
@@ -140,11 +140,11 @@ func checkWait(t *testing.T, b Bucket, op Op, now Instant) {
 func checkApply(t *testing.T, b *Bucket, op Op, now Instant) {
 	before := *b
 	r := b.Apply(op, now)
-	if !within(r.Taken, 0, op.N) || r.Wait < 0 || !r.OK && *b != before {
+	if !within(r.Taken, 0, op.N) || r.Wait < 0 || !r.OK && !sameState(*b, before) {
 		t.Fatalf("%+v on %+v gives %+v and %+v", op, before, r, *b)
 	}
 	for i, l := range b.Policy.Limits {
-		old := before.Balances[i].Tokens
+		old := before.balance(i).Tokens
 		refunded := max(old, min(old+op.N, l.Capacity))
 		least := max(old-r.Taken, -MaxBalance)
 		most := least
@@ -154,12 +154,20 @@ func checkApply(t *testing.T, b *Bucket, op Op, now Instant) {
 		case Rebate, Release, Withdraw:
 			most = refunded
 		case Credit:
-			least, most = min(old+op.N, MaxBalance), min(old+op.N, MaxBalance)
+			if !within(op.Time, 1, int64(len(b.Policy.Limits))) || op.Time == int64(i+1) {
+				least, most = min(old+op.N, MaxBalance), min(old+op.N, MaxBalance)
+			}
 		case Reset:
 			least, most = l.Capacity, l.Capacity
 		}
-		if got := b.Balances[i].Tokens; !within(got, least, most) {
+		if got := b.balance(i).Tokens; !within(got, least, most) {
 			t.Fatalf("%+v turns %d tokens into %d, want from %d to %d", op, old, got, least, most)
 		}
 	}
+}
+
+func sameState(a, b Bucket) bool {
+	sameDropped := func(x, y dropped) bool { return x.same(&y.Limit) && x.balance == y.balance }
+	return a.Policy == b.Policy && a.At == b.At && a.Pause == b.Pause && a.Numbers == b.Numbers &&
+		slices.Equal(a.list(), b.list()) && slices.EqualFunc(a.dropped(), b.dropped(), sameDropped)
 }

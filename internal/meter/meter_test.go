@@ -28,7 +28,7 @@ func TestAlignedRefillsFollowTheWallAndOthersDoNot(t *testing.T) {
 		{Instant{Micros: 3 * hour, Skew: 0}, [3]int64{3, 2, 2}},
 	} {
 		b.Refill(step.now)
-		if got := [3]int64{b.Balances[0].Tokens, b.Balances[1].Tokens, b.Balances[2].Tokens}; got != step.want {
+		if got := [3]int64{b.Left(0), b.Left(1), b.Left(2)}; got != step.want {
 			t.Errorf("at %v the balances are %v, want %v", step.now, got, step.want)
 		}
 	}
@@ -63,7 +63,7 @@ var stored, _ = hex.DecodeString("01" + "07000000" + "0046c32300000000" + "01" +
 
 func TestStoredFormat(t *testing.T) {
 	policy := NewPolicy([]Limit{{Name: "1m", Kind: Greedy, Capacity: 100, Tokens: 100, Period: 60e6}}, Terms{Version: 7, Keep: 600e6})
-	want := Bucket{Policy: policy, At: 1e12, Pause: 5, Balances: [MaxLimits]Balance{{Tokens: 40, Progress: 9}}}
+	want := Bucket{Policy: policy, State: State{At: 1e12, Pause: 5, Numbers: [InlineNumbers]int64{40, 9}}}
 	if got := want.Encode(); !bytes.Equal(got, stored) {
 		t.Errorf("encoded as %x, want %x", got, stored)
 	}

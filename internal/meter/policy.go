@@ -1,4 +1,4 @@
-// Package meter is the token bucket's arithmetic and its stored format.
+// Package meter is the arithmetic and the stored format of each kind of record.
 //
 // It is pure: time is an argument, in whole microseconds, and every balance is
 // an integer. It trusts its inputs to be within the bounds below, which keep
@@ -32,20 +32,6 @@ const (
 	Never = math.MaxInt64
 )
 
-// Kind is the way that a limit refills. Its values are stored.
-type Kind uint8
-
-// The kinds of limit. Each has a row in kindTraits.
-const (
-	Greedy Kind = iota + 1
-	Interval
-	Aligned
-	Calendar
-	InFlight
-	// Ban bans a key for Lasts, at its Capacity'th offence within Period.
-	Ban
-)
-
 // Carryover is the way that balances move to a changed policy.
 type Carryover uint8
 
@@ -55,6 +41,9 @@ const (
 	AsIs
 	Additive
 	Afresh
+	// Overriding is for the policy of an override. A larger limit helps at once, as under Additive, and a
+	// smaller one is Proportional.
+	Overriding
 )
 
 // Limit is one capacity with its refill.
@@ -103,22 +92,29 @@ type Policy struct {
 	Order []int
 	Terms
 
-	header  string
-	tallied bool
+	header string
+	// tally is nil for rates. For any other kind, prefix begins each stored record.
+	tally  tally
+	prefix string
 }
 
 // NewPolicy returns the policy of one to MaxLimits limits with distinct names.
-// A Tallied limit must be the only one.
+// A limit that is no rate must be the only one.
 func NewPolicy(declared []Limit, terms Terms) *Policy {
 	p := &Policy{Limits: slices.Clone(declared), Terms: terms}
 	slices.SortFunc(p.Limits, func(a, b Limit) int { return strings.Compare(a.Name, b.Name) })
 	for _, l := range declared {
 		p.Order = append(p.Order, p.index(l.Name))
 	}
-	p.tallied = p.Kind().Has(Tallied)
-	p.header = encodeHeader(p)
+	p.header = string(appendHeader(nil, terms, p.Limits))
+	if p.tally = kinds[p.Kind()].tally; p.tally != nil {
+		p.prefix = p.tally.prefix(p)
+	}
 	return p
 }
+
+// Kind returns the kind of p's first limit. Unless that is a rate, it is the only one.
+func (p *Policy) Kind() Kind { return p.Limits[0].Kind }
 
 // Divided returns one replica's share of p, rounded up.
 func (p *Policy) Divided(replicas int64) *Policy {

@@ -1,143 +1,192 @@
 package meter
 
-// Quota is what a key has used of a calendar limit. Its times are on the wall clock.
-type Quota struct {
-	// Capacity is that of the last caller.
-	Capacity int64
-	// The running period is from Start to End. Length is the length of a whole period. It exceeds End -
-	// Start if a change of zone or start has shortened this period, which then gets a proportional share
-	// of Capacity. Length may also be the constant undated.
-	Start, End, Length int64
-	// Used is what the period's own tokens have paid for. It may be more than they are.
-	Used int64
-	// Credit is spent after the period's own tokens. CreditUsed lets a refund restore it.
-	Credit, CreditUsed int64
-	// Booked is what reservations have taken from the next period.
-	Booked int64
+// Calendar is a quota for each period of a calendar. Its numbers are the fields of quota, in order.
+const Calendar Kind = 4
 
-	// lastBooked says that the last take was such a reservation. It is not stored.
-	lastBooked bool
+func init() { kinds[Calendar] = kindInfo{name: "quota", traits: Tokens | Pausable, tally: quotaKind{}} }
+
+// quota is what a key has used of a calendar limit. Its times are on the wall clock.
+type quota struct {
+	// capacity is that of the last caller.
+	capacity int64
+	// The running period is from start to end. length is the length of a whole period. It exceeds end -
+	// start if a change of zone or start has shortened this period, which then gets a proportional share
+	// of the capacity. length may also be the constant undated.
+	start, end, length int64
+	// used is what the period's own tokens have paid for. It may be more than they are.
+	used int64
+	// credit is spent after the period's own tokens. creditUsed is what it has paid for in this period.
+	credit, creditUsed int64
+	// booked is what reservations have taken from the next period.
+	booked int64
 }
 
-// undated is the Length of a quota that nobody has spent from since it was made or reset.
-// An operator may not know the customer's billing day, so the first to spend sets the dates.
+// undated is the length of a period that nobody has spent from. An operator may not know the customer's
+// billing day, so the first to spend sets the dates.
 const undated = 0
 
-func (q Quota) allowance() int64 {
-	if q.End-q.Start == q.Length || q.Length == undated {
-		return q.Capacity
+func quotaIn(r *record) quota {
+	n := &r.Numbers
+	return quota{n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]}
+}
+
+func (q *quota) into(r *record) State {
+	return State{At: r.At, Pause: r.Pause, Numbers: [...]int64{q.capacity, q.start, q.end, q.length, q.used, q.credit, q.creditUsed, q.booked}}
+}
+
+func (q *quota) allowance() int64 {
+	if q.end-q.start == q.length || q.length == undated {
+		return q.capacity
 	}
-	share, _ := mulAddDiv(q.Capacity, q.End-q.Start, 0, q.Length)
+	share, _ := mulAddDiv(q.capacity, q.end-q.start, 0, q.length)
 	return share
 }
 
-func (q Quota) left() int64 { return q.allowance() - q.Used + q.Credit }
+func (q *quota) left() int64 { return q.allowance() - q.used + q.credit }
 
 // after returns the quota in a later period. That period never begins before this one ends.
-func (q Quota) after(start, end int64) Quota {
-	next := Quota{Capacity: q.Capacity, Start: max(start, q.End), End: end, Length: end - start, Credit: q.Credit}
-	if start <= q.End {
-		next.Used = q.Booked
+func (q *quota) after(start, end int64) quota {
+	next := quota{capacity: q.capacity, start: max(start, q.end), end: end, length: end - start, credit: q.credit}
+	if start <= q.end {
+		next.used = q.booked
 	}
 	return next
 }
 
-func (q Quota) next(m moment) Quota {
-	period := m.Calendar.PeriodAfter(q.End)
+func (q *quota) next(r *record) quota {
+	period := r.limit.Calendar.PeriodAfter(q.end)
 	return q.after(period.Start, period.End)
 }
 
-func (q Quota) advance(m moment, verb Verb) Tally {
-	before, at := q, m.wall()
-	switch {
-	// After the clock has stepped back, Redis may not have been told about the period that holds at.
-	case q.Length == undated && (at >= q.End || verb.Has(Spends) && at == m.callersWall()):
-		period := m.Calendar.PeriodAt(at)
-		q.Start, q.End = period.Start, period.End
-	case at >= q.End:
-		period := m.Calendar.PeriodAt(at)
-		q = q.after(period.Start, period.End)
-	}
-	if q.Length == undated && verb.Has(Spends) {
-		q.Length = q.End - q.Start
-	}
-	if verb.Has(Converts) {
-		q.Capacity = m.Capacity
-	}
-	if q == before {
-		return nil
-	}
-	return q
-}
-
-func (q Quota) wait(m moment, n int64) int64 {
-	n, possible := m.payable(n, q.Capacity+q.Credit)
+func (q *quota) wait(r *record, n int64) int64 {
+	n, possible := r.limit.payable(n, q.capacity+q.credit)
 	switch {
 	case !possible:
 		return Never
 	case n <= q.left():
 		return 0
 	}
-	if next := q.next(m); n > next.left() {
-		return next.End - m.wall()
+	if next := q.next(r); n > next.left() {
+		return next.end - r.wall()
 	}
-	return q.End - m.wall()
-}
-
-func (q Quota) untilFull(m moment) int64 {
-	switch {
-	case q.Booked > 0:
-		return q.next(m).End - m.wall()
-	case q.Used > 0:
-		return q.End - m.wall()
-	default:
-		return 0
-	}
-}
-
-// retention covers the next period too, because a change of calendar may have to shorten that one.
-func (q Quota) retention(m moment) int64 {
-	switch left, period := q.End-m.wall(), m.Period; {
-	case q.Credit > 0:
-		return MaxPeriod
-	case q.Booked > 0:
-		return left + 2*period
-	default:
-		return left + period
-	}
+	return q.end - r.wall()
 }
 
 // covers reports whether n tokens can be counted in the period in which a caller
 // acts after a wait. That is the running period or the next, and no later one.
-func (q Quota) covers(m moment, n, wait int64) bool {
-	at := m.callersWall()
-	if at+wait < q.End {
+func (q *quota) covers(r *record, n, wait int64) bool {
+	at := r.callersWall()
+	if at+wait < q.end {
 		return true
 	}
-	if q.End-at > m.Period {
+	if q.end-at > r.limit.Period {
 		// The clock has stepped far back, and Redis has not been told about so late a period.
 		return false
 	}
-	next := q.next(m)
-	return at+wait < next.End && n <= next.allowance()-next.Used
+	next := q.next(r)
+	return at+wait < next.end && n <= next.allowance()-next.used
 }
 
-func (q Quota) judge(m moment, op Op) Result {
+// books reports whether an op that was allowed spends from the next period.
+func (q *quota) books(r *record, op Op, result Result) bool {
+	return op.Verb.Has(Waits) && r.callersWall()+result.Wait >= q.end
+}
+
+func (q *quota) spend(n int64) {
+	fromCredit := min(q.credit, max(0, n-max(0, q.allowance()-q.used)))
+	q.credit, q.creditUsed = q.credit-fromCredit, min(q.creditUsed+fromCredit, MaxBalance)
+	q.used = min(q.used+n-fromCredit, MaxBalance)
+}
+
+// refund gives tokens back in the reverse order of spending: first any overspending, then credit, then the
+// period's own tokens.
+func (q *quota) refund(n int64) {
+	toCredit := min(q.creditUsed, max(0, n-max(0, q.used-q.allowance())))
+	q.credit, q.creditUsed = min(q.credit+toCredit, MaxBalance), q.creditUsed-toCredit
+	q.used = max(0, q.used-(n-toCredit))
+}
+
+type quotaKind struct{ usual }
+
+func (quotaKind) size() int              { return InlineNumbers }
+func (quotaKind) suffix(l *Limit) string { return string(l.Calendar.Unit) }
+
+func (quotaKind) create(r record) State {
+	period := r.limit.Calendar.PeriodAt(r.wall())
+	q := quota{capacity: r.limit.Capacity, start: period.Start, end: period.End}
+	return q.into(&r)
+}
+
+func (quotaKind) advance(r record, verb Verb) State {
+	q, at, calendar := quotaIn(&r), r.wall(), r.limit.Calendar
+	switch {
+	// After the clock has stepped back, Redis may not have been told about the period that holds at.
+	case q.length == undated && (at >= q.end || verb.Has(Spends) && at == r.callersWall()):
+		period := calendar.PeriodAt(at)
+		q.start, q.end = period.Start, period.End
+	case at >= q.end:
+		period := calendar.PeriodAt(at)
+		q = q.after(period.Start, period.End)
+		// A credit or a pause from a caller who lacks the billing day must not move it.
+		if calendar.ByBilling && (verb == Credit || verb == Pause) && q.used == 0 {
+			q.length = undated
+		}
+	}
+	if q.length == undated && verb.Has(Spends) {
+		q.length = q.end - q.start
+	}
+	if verb.Has(Converts) {
+		q.capacity = r.limit.Capacity
+	}
+	return q.into(&r)
+}
+
+func (quotaKind) read(r record) Reading {
+	q := quotaIn(&r)
+	reading := Reading{LastCapacity: q.capacity, Period: q.end - q.start, End: q.end, Used: q.used + q.creditUsed, Credit: q.credit}
+	q.capacity = r.limit.Capacity
+	reading.Capacity, reading.Left = q.allowance(), q.left()
+	if q.booked > 0 {
+		reading.UntilFull = q.next(&r).end - r.wall()
+	} else if q.used > 0 {
+		reading.UntilFull = q.end - r.wall()
+	}
+	return reading
+}
+
+func (quotaKind) wait(r record, n int64) int64 {
+	q := quotaIn(&r)
+	return q.wait(&r, n)
+}
+
+// retention covers the next period too, because a change of calendar may have to shorten that one.
+func (quotaKind) retention(r record) int64 {
+	switch q, period := quotaIn(&r), r.limit.Period; {
+	case q.credit > 0:
+		return MaxPeriod
+	case q.booked > 0:
+		return q.end - r.wall() + 2*period
+	default:
+		return q.end - r.wall() + period
+	}
+}
+
+func (quotaKind) judge(r record, op Op) Result {
+	q := quotaIn(&r)
 	switch op.Verb {
 	case Take, Peek, Reserve:
-		wait := m.untilAdmitted(q.wait(m, op.N))
-		if wait > op.Time || !q.covers(m, op.N, wait) {
+		wait := r.untilAdmitted(q.wait(&r, op.N))
+		if wait > op.Time || !q.covers(&r, op.N, wait) {
 			return Result{Wait: wait}
 		}
 		return Result{OK: true, Taken: op.spends(), Wait: wait}
 	case TakeUpTo:
-		if wait := m.untilAdmitted(q.wait(m, 1)); wait > 0 {
-			return Result{Wait: wait}
-		}
-		return Result{OK: true, Taken: min(op.N, q.left())}
-	case Charge, Surcharge:
+		wait := q.wait(&r, 1)
+		op.N = min(op.N, q.left())
+		return r.verdict(op, wait)
+	case Charge, Surcharge, Hit:
 		if op.N > q.left() {
-			return Result{OK: true, Taken: op.N, Wait: m.fromNow(q.End - m.wall())}
+			return Result{OK: true, Taken: op.N, Wait: r.fromNow(q.end-r.wall(), r.now)}
 		}
 		return Result{OK: true, Taken: op.N}
 	default:
@@ -145,91 +194,58 @@ func (q Quota) judge(m moment, op Op) Result {
 	}
 }
 
-// Postpone judges again an op that was allowed, now that its caller must wait
-// longer for another bucket. A quota counts it in the period in which the wait ends.
-func (b *Bucket) Postpone(op Op, r Result, wait int64, now Instant) Result {
-	q, isQuota := b.Tally.(Quota)
-	switch {
-	case !isQuota || now.Micros+now.Skew+wait < q.End:
-		return r
-	case q.covers(b.moment(now), op.N, wait):
-		return Result{OK: true, Taken: r.Taken, Wait: wait}
+// postpone counts a take in the period in which its wait ends.
+func (quotaKind) postpone(r record, op Op, result Result, wait int64) Result {
+	switch q := quotaIn(&r); {
+	case r.callersWall()+wait < q.end:
+		return result
+	case q.covers(&r, op.N, wait):
+		return Result{OK: true, Taken: result.Taken, Wait: wait}
 	default:
 		return Result{Wait: wait}
 	}
 }
 
-// Outlasts reports whether a wait ends after the period that paid for b's last take.
-func (b *Bucket) Outlasts(wait int64, now Instant) bool {
-	q, isQuota := b.Tally.(Quota)
-	if isQuota && q.lastBooked {
-		q = q.next(b.moment(now))
+func (quotaKind) payment(r record, op Op, result Result) (from, until int64) {
+	q := quotaIn(&r)
+	if q.books(&r, op, result) {
+		return q.end - r.now.Skew, q.next(&r).end - r.now.Skew
 	}
-	return isQuota && now.Micros+now.Skew+wait >= q.End
+	return r.At, q.end - r.now.Skew
 }
 
-func (q Quota) commit(m moment, op Op, r Result) Tally {
-	switch paid := op.Paid + m.now.Skew; {
+func (quotaKind) commit(r record, op Op, result Result) State {
+	q := quotaIn(&r)
+	switch paid := op.Paid + r.now.Skew; {
+	case op.Verb.Has(Spends) && q.books(&r, op, result):
+		q.booked += result.Taken
 	case op.Verb.Has(Spends):
-		q.lastBooked = op.Verb.Has(Waits) && m.callersWall()+r.Wait >= q.End
-		q.spend(r.Taken)
-	case op.Verb.Has(Dated) && paid < q.Start:
+		q.spend(result.Taken)
+	case op.Verb.Has(Dated) && paid < q.start:
 		// The tokens belong to a period that has ended.
-	case op.Verb.Has(Dated) && paid >= q.End:
-		q.Booked = max(0, q.Booked-op.N)
+	case op.Verb.Has(Dated) && paid >= q.end:
+		q.booked = max(0, q.booked-op.N)
 	case op.Verb.Has(Returns):
 		q.refund(op.N)
 	case op.Verb == Credit:
-		q.Credit = min(q.Credit+op.N, MaxBalance)
+		q.credit = min(q.credit+op.N, MaxBalance)
 	case op.Verb == Reset:
-		q.Length, q.Used, q.Credit, q.CreditUsed, q.Booked = undated, 0, 0, 0, 0
-	default:
-		return nil
+		q.length, q.used, q.creditUsed, q.booked = undated, 0, 0, 0
 	}
-	return q
+	return q.into(&r)
 }
 
-func (q *Quota) spend(n int64) {
-	if q.lastBooked {
-		q.Booked += n
-		return
-	}
-	fromCredit := min(q.Credit, max(0, n-max(0, q.allowance()-q.Used)))
-	q.Credit, q.CreditUsed = q.Credit-fromCredit, min(q.CreditUsed+fromCredit, MaxBalance)
-	q.Used = min(q.Used+n-fromCredit, MaxBalance)
+func (quotaKind) share(whole, fresh record) State {
+	q := quotaIn(&whole)
+	share := quota{capacity: fresh.limit.Capacity, start: q.start, end: q.end, length: q.length}
+	left, _ := mulAddDiv(max(0, q.left()), share.capacity, 0, q.capacity)
+	share.used = max(0, share.allowance()-left)
+	return share.into(&fresh)
 }
 
-// refund gives tokens back in the reverse order of spending: first any overspending, then credit, then the
-// period's own tokens.
-func (q *Quota) refund(n int64) {
-	toCredit := min(q.CreditUsed, max(0, n-max(0, q.Used-q.allowance())))
-	q.Credit, q.CreditUsed = min(q.Credit+toCredit, MaxBalance), q.CreditUsed-toCredit
-	q.Used = max(0, q.Used-(n-toCredit))
-}
-
-// share returns a quota of another capacity that is as spent as q, in proportion.
-func (q Quota) share(capacity int64) Quota {
-	share := Quota{Capacity: capacity, Start: q.Start, End: q.End, Length: q.Length}
-	left, _ := mulAddDiv(max(0, q.left()), capacity, 0, q.Capacity)
-	share.Used = max(0, share.allowance()-left)
-	return share
-}
-
-const quotaNumbers = 8
-
-func (q Quota) appendTo(out []byte) []byte {
-	return appendInts(out, q.Capacity, q.Start, q.End, q.Length, q.Used, q.Credit, q.CreditUsed, q.Booked)
-}
-
-func decodeQuota(data []byte, at int64) (Tally, bool) {
-	if len(data) != 8*quotaNumbers {
-		return nil, false
-	}
-	q := Quota{
-		Capacity: intAt(data, 0), Start: intAt(data, 1), End: intAt(data, 2), Length: intAt(data, 3),
-		Used: intAt(data, 4), Credit: intAt(data, 5), CreditUsed: intAt(data, 6), Booked: intAt(data, 7),
-	}
-	return q, within(q.Capacity, 1, MaxTokens) && within(q.Start, -MaxInstant, at) && within(q.End, at+1, MaxInstant) &&
-		(within(q.Length, q.End-q.Start, MaxPeriod) || q.Length == undated && q.End-q.Start <= MaxPeriod) &&
-		min(q.Used, q.Credit, q.CreditUsed, q.Booked) >= 0 && max(q.Used, q.Credit, q.CreditUsed, q.Booked) <= MaxBalance
+func (quotaKind) valid(r record) bool {
+	q := quotaIn(&r)
+	return r.Rest == nil && within(q.capacity, 1, MaxTokens) && within(q.start, -MaxInstant, r.At) && within(q.end, r.At+1, MaxInstant) &&
+		(within(q.length, q.end-q.start, MaxPeriod) || q.length == undated && q.end-q.start <= MaxPeriod) &&
+		min(q.used, q.credit, q.creditUsed, q.booked) >= 0 && max(q.used, q.credit, q.creditUsed, q.booked) <= MaxBalance
 }

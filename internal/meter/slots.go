@@ -2,6 +2,10 @@ package meter
 
 import "slices"
 
+// InFlight limits the slots that are held at once. Its numbers are the capacity of its last caller, and
+// then for each holder, which is a replica or a permit: its id, its count, and when its slots expire.
+const InFlight Kind = 5
+
 const (
 	// MaxHolders bounds the replicas and the permits that hold one key's slots at once.
 	MaxHolders = 4096
@@ -9,131 +13,139 @@ const (
 	MaxHolderID = 1 << 52
 	// SlotRetry is the wait that a refusal gives, since nobody knows when a slot will be free.
 	SlotRetry = 1_000_000
-
-	holderBytes = 3 * 8
 )
 
-// Slots is who holds the slots of an in-flight limit.
-type Slots struct {
-	// Capacity is that of the last caller.
-	Capacity int64
-	Holders  []Holder
+// The places of a holder's numbers.
+const (
+	holderID = iota
+	holderCount
+	holderExpiry
+	holderNumbers
+)
+
+func init() {
+	kinds[InFlight] = kindInfo{name: "slots", traits: Held | Pausable | Irreplaceable, tally: slotsKind{}}
 }
 
-// Holder is a replica or a permit. Its slots are free again when it expires.
-type Holder struct{ ID, Count, Expires int64 }
+type slotsKind struct{ usual }
 
-func (s Slots) left() int64 {
-	var held int64
-	for _, h := range s.Holders {
-		held = min(held+h.Count, MaxBalance)
+func (slotsKind) size() int { return 1 }
+
+func (k slotsKind) create(r record) State { return k.advance(r, Peek) }
+
+func heldSlots(holders []int64) (held int64) {
+	for h := range slices.Chunk(holders, holderNumbers) {
+		held = min(held+h[holderCount], MaxBalance)
 	}
-	return s.Capacity - held
+	return held
 }
 
-func (s Slots) find(id int64) int {
-	return slices.IndexFunc(s.Holders, func(h Holder) bool { return h.ID == id })
+// findHolder returns where a holder's numbers begin, or -1.
+func findHolder(holders []int64, id int64) int {
+	for i := 0; i < len(holders); i += holderNumbers {
+		if holders[i+holderID] == id {
+			return i
+		}
+	}
+	return -1
 }
 
-func (s Slots) advance(m moment, verb Verb) Tally {
-	expired := func(h Holder) bool { return h.Expires <= m.at }
-	someExpired, converts := slices.ContainsFunc(s.Holders, expired), verb.Has(Converts) && m.Capacity != s.Capacity
-	if !someExpired && !converts {
-		return nil
+func (slotsKind) advance(r record, verb Verb) State {
+	holders, copied := r.list(), false
+	for i := len(holders) - holderNumbers; i >= 0; i -= holderNumbers {
+		if holders[i+holderExpiry] > r.At {
+			continue
+		}
+		if !copied {
+			holders, copied = slices.Clone(holders), true
+		}
+		holders = slices.Delete(holders, i, i+holderNumbers)
 	}
-	if someExpired {
-		s.Holders = slices.DeleteFunc(slices.Clone(s.Holders), expired)
+	if copied {
+		r.setList(holders)
 	}
-	if converts {
-		s.Capacity = m.Capacity
+	if verb.Has(Converts) {
+		r.Numbers[0] = r.limit.Capacity
 	}
-	return s
+	return r.State
 }
 
-func (s Slots) wait(m moment, n int64) int64 {
-	n, possible := m.payable(n, s.Capacity)
+func (slotsKind) read(r record) Reading {
+	held, capacity := heldSlots(r.list()), r.limit.Capacity
+	return Reading{Capacity: capacity, LastCapacity: r.Numbers[0], Left: capacity - held, Used: held, UntilFull: min(held, 1) * SlotRetry}
+}
+
+func (slotsKind) wait(r record, n int64) int64 {
+	capacity, holders := r.Numbers[0], r.list()
+	n, possible := r.limit.payable(n, capacity)
 	switch {
 	case !possible:
 		return Never
-	case n > s.left(), len(s.Holders) == MaxHolders && s.find(m.Holder) < 0:
+	case n > capacity-heldSlots(holders), len(holders) == MaxHolders*holderNumbers && findHolder(holders, r.limit.Holder) < 0:
 		return SlotRetry
 	default:
 		return 0
 	}
 }
 
-func (s Slots) untilFull(moment) int64 { return int64(min(len(s.Holders), 1)) * SlotRetry }
-
-func (s Slots) retention(m moment) (longest int64) {
-	for _, h := range s.Holders {
-		longest = max(longest, h.Expires-m.at)
+func (slotsKind) retention(r record) (longest int64) {
+	for h := range slices.Chunk(r.list(), holderNumbers) {
+		longest = max(longest, h[holderExpiry]-r.At)
 	}
 	return longest
 }
 
 // judge allows no reservation, since nobody knows when a slot will be free.
-func (s Slots) judge(m moment, op Op) Result {
+func (k slotsKind) judge(r record, op Op) Result {
 	if !op.Verb.Has(Refusable | Waits) {
 		return Result{OK: true}
 	}
-	if wait := m.untilAdmitted(s.wait(m, op.N)); wait > 0 {
-		return Result{Wait: wait}
-	}
-	return Result{OK: true, Taken: op.spends()}
+	return r.verdict(op, k.wait(r, op.N))
 }
 
-func (s Slots) commit(m moment, op Op, r Result) Tally {
-	i := s.find(m.Holder)
-	holder := Holder{ID: m.Holder, Expires: min(m.at+m.Lasts, MaxInstant)}
+func (slotsKind) commit(r record, op Op, result Result) State {
+	holders := r.list()
+	i, count, expiry := findHolder(holders, r.limit.Holder), int64(0), min(r.At+r.limit.Lasts, MaxInstant)
+	if i >= 0 {
+		count = holders[i+holderCount]
+	}
 	switch {
 	case op.Verb == Reset:
-		return Slots{Capacity: s.Capacity}
+		r.setList(nil)
+		return r.State
 	case op.Verb == Hold:
-		holder.Count = op.N
-	case op.Verb.Has(Refusable) && i < 0:
-		holder.Count = r.Taken
+		count = op.N
+	case op.Verb == Free:
+		count = 0
 	case op.Verb.Has(Refusable):
-		holder.Count = s.Holders[i].Count + r.Taken
+		count += result.Taken
 	case op.Verb.Has(Returns) && i >= 0:
-		holder.Count, holder.Expires = s.Holders[i].Count-op.N, s.Holders[i].Expires
+		count, expiry = count-op.N, holders[i+holderExpiry]
 	default:
-		return nil
+		return r.State
 	}
-	switch {
-	case i >= 0 && holder == s.Holders[i]:
-		return nil
-	case i >= 0 && holder.Count > 0:
-		s.Holders = slices.Clone(s.Holders)
-		s.Holders[i] = holder
-	case i >= 0:
-		s.Holders = slices.Concat(s.Holders[:i], s.Holders[i+1:])
-	case holder.Count > 0 && len(s.Holders) < MaxHolders:
-		s.Holders = append(slices.Clip(s.Holders), holder)
-	default:
-		return nil
+	own := []int64{r.limit.Holder, count, expiry}
+	if count <= 0 {
+		own = nil
 	}
-	return s
+	if i >= 0 {
+		r.setList(slices.Concat(holders[:i], own, holders[i+holderNumbers:]))
+	} else if len(holders) < MaxHolders*holderNumbers {
+		r.setList(slices.Concat(holders, own))
+	}
+	return r.State
 }
 
-func (s Slots) appendTo(out []byte) []byte {
-	out = appendInts(out, s.Capacity)
-	for _, h := range s.Holders {
-		out = appendInts(out, h.ID, h.Count, h.Expires)
+func (slotsKind) valid(r record) bool {
+	if len(r.list())%holderNumbers != 0 || len(r.list()) > MaxHolders*holderNumbers {
+		return false
 	}
-	return out
-}
-
-func decodeSlots(data []byte) (Tally, bool) {
-	if len(data)%holderBytes != 8 || len(data)/holderBytes > MaxHolders {
-		return nil, false
-	}
-	s, seen := Slots{Capacity: intAt(data, 0)}, map[int64]bool{}
-	for numbers := range slices.Chunk(data[8:], holderBytes) {
-		h := Holder{intAt(numbers, 0), intAt(numbers, 1), intAt(numbers, 2)}
-		if seen[h.ID] || !within(h.ID, 1, MaxHolderID) || !within(h.Count, 1, MaxBalance) || !within(h.Expires, -MaxInstant, MaxInstant) {
-			return nil, false
+	seen := map[int64]bool{}
+	for h := range slices.Chunk(r.list(), holderNumbers) {
+		if seen[h[holderID]] || !within(h[holderID], 1, MaxHolderID) || !within(h[holderCount], 1, MaxBalance) || !within(h[holderExpiry], -MaxInstant, MaxInstant) {
+			return false
 		}
-		s.Holders, seen[h.ID] = append(s.Holders, h), true
+		seen[h[holderID]] = true
 	}
-	return s, within(s.Capacity, 1, MaxTokens)
+	return within(r.Numbers[0], 1, MaxTokens)
 }

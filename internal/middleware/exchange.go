@@ -34,9 +34,6 @@ type Exchange struct {
 	// counting is set if the response's body gives a cost.
 	counting *counting
 	grpc     grpcCall
-	// handedOver says that the handler has returned, and left open a connection that it
-	// hijacked. The request's slots are then held until that closes.
-	handedOver bool
 }
 
 // Begin readies a zero Exchange.
@@ -108,9 +105,7 @@ func (e *Exchange) Finish(status int, header http.Header) {
 // End settles by the body and the trailers, which give a stream's cost, and ends the admission.
 // It must be deferred, as a handler may end a broken response with a panic.
 func (e *Exchange) End() {
-	if !e.handedOver {
-		defer e.Admission.Done()
-	}
+	defer e.Admission.Done()
 	e.source.ReleaseBody()
 	if e.grpc.pending {
 		e.endGRPC()

@@ -4,72 +4,15 @@
 package middleware
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"net/http"
 	"time"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
-	"github.com/sluice/sluice/internal/usage"
 )
 
 // MaxRules is the most rules that one request can meet.
 const MaxRules = 32
-
-// ErrBansEveryone is the error of a ban on a key that many clients share.
-var ErrBansEveryone = errors.New("a ban on a global or route key would let one client ban everyone")
-
-// RuleConfig is all that describes a Rule.
-type RuleConfig struct {
-	Limiter *sluice.Limiter
-	Key     request.Key
-	// Terms has its Overrides by key as a person typed it.
-	engine.Terms
-	request.Reading
-	response.Style
-}
-
-// Rule is a compiled rule. Any number of routes can share one.
-type Rule struct {
-	request.Rule
-	style response.Style
-	// settleJSON is nil unless the rule has SettleJSON.
-	settleJSON *usage.Pointers
-}
-
-// NewRule compiles a rule, which takes time and memory by its number of overrides.
-func NewRule(cfg RuleConfig, ipv6Prefix int) (*Rule, error) {
-	cfg.Prefixes.IPv6 = cmp.Or(cfg.Prefixes.IPv6, ipv6Prefix)
-	terms := cfg.Terms
-	terms.SettleHeader = http.CanonicalHeaderKey(terms.SettleHeader)
-	terms.Overrides = make(map[string]sluice.Policy, len(cfg.Overrides))
-	for typed, policy := range cfg.Overrides {
-		key := request.OverrideKey(typed, policy, request.Spelling{Prefixes: cfg.Prefixes, Body: cfg.Key.ReadsBody}, cmp.Or(ipv6Prefix, request.DefaultIPv6Prefix))
-		if _, taken := terms.Overrides[key]; taken {
-			return nil, fmt.Errorf("override %q: another spelling of it is listed too", key)
-		}
-		terms.Overrides[key] = policy
-	}
-	if cfg.Key.MayBeImpersonal && cfg.Limiter != nil && cfg.Limiter.Config().Ban.For > 0 {
-		return nil, fmt.Errorf("rule %q: %w", cfg.Limiter.Config().Name, ErrBansEveryone)
-	}
-	core, err := engine.NewRule(cfg.Limiter, terms, cfg.Key.Impersonal)
-	if err != nil {
-		return nil, err
-	}
-	settleJSON, err := usage.ParsePointers(terms.SettleJSON)
-	if err != nil {
-		return nil, fmt.Errorf("rule %q: %w", core.Name, err)
-	}
-	return &Rule{Rule: request.NewRule(core, cfg.Reading, cfg.Key), style: cfg.WithDefaults(core.Name), settleJSON: settleJSON}, nil
-}
-
-// Style returns the way in which the rule answers.
-func (r *Rule) Style() *response.Style { return &r.style }
 
 // Use is a rule on a route, at the cost that it has there.
 type Use struct {

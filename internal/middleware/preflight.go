@@ -7,7 +7,6 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
-	"github.com/sluice/sluice/internal/response"
 )
 
 const preflightRule = "(preflight)"
@@ -17,14 +16,7 @@ var DefaultPreflightLimit, _ = sluice.NewPolicy(sluice.Limit{Capacity: 50, Perio
 
 // NewPreflightRule returns a rule for Site.Preflights.
 func NewPreflightRule(limit sluice.Policy, store *sluice.Store) (*Rule, error) {
-	limiter, err := sluice.NewLimiter(sluice.Config{Name: preflightRule, Policy: limit, Store: store})
-	if err != nil {
-		return nil, err
-	}
-	return NewRule(RuleConfig{
-		Limiter: limiter, Key: request.Source{Kind: "ip"}.Key(), Terms: engine.Terms{BuiltIn: true},
-		Reading: request.Reading{CountPreflight: true, SkipMissingKey: true}, Style: response.Style{Headers: response.NoHeaders},
-	}, request.DefaultIPv6Prefix)
+	return NewBuiltInRule(sluice.Config{Name: preflightRule, Policy: limit, Store: store}, request.Source{Kind: "ip"}.Key(), request.Reading{CountPreflight: true})
 }
 
 // chargePreflight adds the preflight rule's charge if the request is a CORS preflight that has skipped an

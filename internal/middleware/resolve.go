@@ -71,7 +71,9 @@ func (e *Exchange) resolveWithBody(limits *Limits, charges []engine.Charge, need
 				}
 			})
 		}
-		e.bufferBody(limits, slices.ContainsFunc(needBody, func(i int) bool { return !limits.Uses[i].Shadow }))
+		e.bufferBody(limits, slices.ContainsFunc(needBody, func(i int) bool {
+			return !limits.Uses[i].Shadow && !slices.ContainsFunc(charges, func(c engine.Charge) bool { return c.Index == i && c.Budget.Unlimited })
+		}))
 		defer e.source.FinishReading()
 		stop()
 	}
@@ -85,7 +87,7 @@ func (e *Exchange) resolveWithBody(limits *Limits, charges []engine.Charge, need
 	for _, i := range needBody {
 		use := &limits.Uses[i]
 		charge, objection := use.Resolve(&e.Caller, &use.Cost)
-		if charge.Estimated && addUsageOption {
+		if charge.Estimated && addUsageOption && !charge.Budget.Unlimited {
 			addUsageOption, objection = false, e.source.AddUsageOption()
 		}
 		if e.objects(limits, use, objection, observer) {
@@ -106,7 +108,7 @@ func (e *Exchange) resolveWithBody(limits *Limits, charges []engine.Charge, need
 func levelEstimates(charges []engine.Charge) {
 	least := int64(math.MaxInt64)
 	for i := range charges {
-		if c := &charges[i]; c.Estimated && !c.Rule.Shadow {
+		if c := &charges[i]; c.Estimated && c.Enforced() {
 			least = min(least, c.Cost)
 		}
 	}
@@ -128,7 +130,7 @@ func (e *Exchange) toScreen(charges []engine.Charge, needBody []int) []engine.Ch
 	return slices.DeleteFunc(slices.Clone(charges), func(c engine.Charge) bool { return c.Enforced() && slices.Contains(needBody, c.Index) })
 }
 
-// bufferBody reads the body for the rules. If only shadow rules need it, the request must not be affected.
+// bufferBody reads the body for the rules. If only shadow rules or unlimited keys need it, the request must not be affected.
 // There is then no deadline, and the memory comes from one share that all such bodies use.
 func (e *Exchange) bufferBody(limits *Limits, enforced bool) {
 	site := limits.Site

@@ -5,15 +5,16 @@ import (
 	"net/http"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 )
 
 type decisionKey struct{}
 
 // Serve passes an admitted request to a handler in this process.
 func (e *Exchange) Serve(next http.Handler) {
-	r, decision := e.Request(), &e.Admission.Decision
-	if len(decision.Claims()) > 0 {
-		r = r.WithContext(context.WithValue(r.Context(), decisionKey{}, decision))
+	r, results := e.Request(), &e.Admission.Results
+	if len(*results) > 0 {
+		r = r.WithContext(context.WithValue(r.Context(), decisionKey{}, results))
 	} else if !e.limits.Settles && !e.Admission.HoldsSlots && e.Finisher == nil {
 		next.ServeHTTP(e.Writer.ResponseWriter, r)
 		return
@@ -21,13 +22,14 @@ func (e *Exchange) Serve(next http.Handler) {
 	next.ServeHTTP(&e.Writer, r)
 	// A handler that wrote nothing has answered 200.
 	e.Writer.FinishOnce(http.StatusOK, e.Writer.Header())
-	e.Returned, e.handedOver = true, e.Writer.WatchesConnection()
+	// A connection that the handler has hijacked and left open holds the request's slots until it closes.
+	e.Returned, e.Admission.KeepsSlots = true, e.Writer.WatchesConnection()
 }
 
 // DecisionFrom returns the take-all that admitted a request that Serve has passed on.
 func DecisionFrom(ctx context.Context) (sluice.Decision, bool) {
-	if d, ok := ctx.Value(decisionKey{}).(*sluice.Decision); ok {
-		return *d, true
+	if results, ok := ctx.Value(decisionKey{}).(*core.Results); ok {
+		return sluice.Decision(core.Together(*results)), true
 	}
 	return sluice.Decision{}, false
 }

@@ -40,7 +40,7 @@ func watchForCost(client context.Context, charges []engine.Charge) *costWatch {
 		if c.Rule.SettleHeader != "" {
 			names = append(names, c.Rule.SettleHeader)
 		}
-		inBody, enforced = inBody || c.CountsBody(), enforced || !c.Rule.Shadow && (c.Rule.SettleHeader != "" || c.CountsBody())
+		inBody, enforced = inBody || c.CountsBody(), enforced || c.Enforced() && (c.Rule.SettleHeader != "" || c.CountsBody())
 	}
 	if len(names) == 0 && !inBody || client.Err() != nil {
 		return nil

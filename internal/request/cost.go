@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/meter"
 )
 
@@ -26,6 +27,14 @@ type Cost struct {
 	LLM bool
 	// Err is set if the cost was made from bad arguments.
 	Err error
+}
+
+// Unit returns what c counts.
+func (c *Cost) Unit() engine.Unit {
+	if c.LLM {
+		return engine.Tokens
+	}
+	return engine.Requests
 }
 
 // FixedCost is n tokens for every request.

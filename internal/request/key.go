@@ -46,9 +46,9 @@ type foundKey struct {
 	text string
 	// revealed is text with nothing hashed.
 	revealed string
-	// asWritten is set if the client spelled the key otherwise than text does.
-	asWritten string
-	kind      string
+	kind     string
+	// credential is the kind of its first part that comes from a credential, if any does.
+	credential string
 	// byAPIKey says that one of its parts is the id of an API key.
 	byAPIKey bool
 	// fields are the values that it has from the body.
@@ -76,7 +76,6 @@ func (s Source) Key() Key {
 		if err != nil {
 			return foundKey{err: s.blame(err)}
 		}
-		written := value
 		if k.respell != nil {
 			value = k.respell(s.Name, value)
 		}
@@ -85,11 +84,11 @@ func (s Source) Key() Key {
 			found.text = HashedKeyPart(prefix, value)
 		}
 		found.byAPIKey = s.Kind == apiKeyKind
+		if k.credentials != 0 {
+			found.credential = s.Kind
+		}
 		if key.ReadsBody {
 			found.fields = []string{value}
-		}
-		if written != value {
-			found.asWritten = HashedKeyPart(s.Kind, written)
 		}
 		return found
 	}
@@ -171,15 +170,13 @@ func AllOf(keys ...Key) Key {
 				return found
 			}
 			all.fields, all.byAPIKey = append(all.fields, found.fields...), all.byAPIKey || found.byAPIKey
+			all.credential = cmp.Or(all.credential, found.credential)
 			if i == personal {
 				all.kind = found.kind
 			}
 			if i == 0 {
-				all.text, all.revealed, all.asWritten = found.text, found.revealed, found.asWritten
+				all.text, all.revealed = found.text, found.revealed
 				continue
-			}
-			if all.asWritten != "" || found.asWritten != "" {
-				all.asWritten = cmp.Or(all.asWritten, all.text) + KeyJoiner + cmp.Or(found.asWritten, found.text)
 			}
 			all.text, all.revealed = all.text+KeyJoiner+found.text, all.revealed+KeyJoiner+found.revealed
 		}

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/payload"
 )
@@ -87,7 +86,7 @@ func CanonicalKey(text string, spelling Spelling) string {
 
 // OverrideKey is CanonicalKey for an override. Blocking one client's address blocks
 // no other, even where the rule gives a whole network one bucket.
-func OverrideKey(text string, policy sluice.Policy, rule Spelling, clientIPv6 int) string {
+func OverrideKey(text string, blocks bool, rule Spelling, clientIPv6 int) string {
 	if network, isNetwork := engine.NetworkOf(text); isNetwork && strings.Contains(text, "/") {
 		if network = UnmapNetwork(network); network.Addr().Is4() && network.IsSingleIP() {
 			text = "ip:" + network.Addr().String()
@@ -95,7 +94,7 @@ func OverrideKey(text string, policy sluice.Policy, rule Spelling, clientIPv6 in
 			text = "ip:" + network.String()
 		}
 	}
-	if key := CanonicalKey(text, Spelling{Prefixes: Prefixes{IPv6: max(clientIPv6, rule.IPv6)}}); engine.IsBlocked(policy) {
+	if key := CanonicalKey(text, Spelling{Prefixes: Prefixes{IPv6: max(clientIPv6, rule.IPv6)}}); blocks {
 		if _, isNetwork := engine.NetworkOf(key); isNetwork {
 			return key
 		}

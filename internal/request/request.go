@@ -58,16 +58,15 @@ type Identity struct {
 	User, Tenant string
 	// APIKey is the id of an issued key, never the key itself.
 	APIKey string
-	Plan   string
-	// APIKeyPlan, if set, is the plan of a bucket that is keyed by APIKey.
-	APIKeyPlan string
-	// Account has the caller's billing dates. APIKeyAccount has those of the API key, which may differ from the token's.
-	Account, APIKeyAccount calendar.Account
-	Claims                 map[string]string
+	// Plan and Account are the token's or, if the caller has no token, the API key's.
+	Plan    string
+	Account calendar.Account
+	// Client has the terms of the API key, which no token can change. TenantByKey says that it gave the Tenant.
+	Client      engine.Customer
+	TenantByKey bool
+	Claims      map[string]string
 	// ClaimLists are the claims that have several values.
 	ClaimLists map[string][]string
-	// Limits are the API key's own, by rule.
-	Limits map[string]*engine.Override
 	// Undecided says that an API key was sent, and that the service which knows the keys could not be asked.
 	Undecided bool
 	// Rejected says that a bearer token was sent and was not valid.
@@ -150,23 +149,15 @@ func (c *Caller) Identified() bool { return c.identified }
 // PromptTokens returns the size of the prompt, for a request that a rule has found the LLM cost of.
 func (c *Caller) PromptTokens() int64 { return cmp.Or(c.estimate, &usage.Estimate{}).Prompt }
 
-// plan returns the caller's plan for a key of some kind.
-func (c *Caller) plan(kind string) string {
+// customer returns the terms of the credential that gives keys of some kind. For a kind that comes from
+// no credential, they are the caller's.
+func (c *Caller) customer(kind string) engine.Customer {
 	switch id := c.Identity(); {
-	case kind == apiKeyKind && id.APIKeyPlan != "":
-		return id.APIKeyPlan
+	case kind == apiKeyKind && id.APIKey != "", kind == tenantKind && id.TenantByKey:
+		return engine.Customer{Plan: id.Client.Plan, Account: id.Client.Account}
 	case id.IsNobody():
-		return engine.Anonymous
+		return engine.Customer{Plan: engine.Anonymous, Account: id.Account}
 	default:
-		return id.Plan
+		return engine.Customer{Plan: id.Plan, Account: id.Account}
 	}
-}
-
-// account returns the caller's account for a key of some kind.
-func (c *Caller) account(kind string) calendar.Account {
-	id := c.Identity()
-	if kind == apiKeyKind {
-		return cmp.Or(id.APIKeyAccount, id.Account)
-	}
-	return id.Account
 }

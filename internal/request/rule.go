@@ -36,12 +36,12 @@ type Rule struct {
 }
 
 // NewRule puts a rule together.
-func NewRule(core *engine.Rule, reading Reading, key Key) Rule {
+func NewRule(rule *engine.Rule, reading Reading, key Key) Rule {
 	tests := func(kind string) bool {
 		return slices.Concat(reading.When, reading.Unless).Has(func(t Test) bool { return t.Subject.Kind == kind })
 	}
 	formats := payload.Formats{JSON: key.formats.JSON || tests(jsonKind), Form: key.formats.Form || tests(formKind)}
-	return Rule{Rule: core, Reading: reading, Key: key, formats: formats}
+	return Rule{Rule: rule, Reading: reading, Key: key, formats: formats}
 }
 
 // Spelling returns how the rule's keys are spelled.
@@ -78,8 +78,10 @@ func (r *Rule) Resolve(c *Caller, cost *Cost) (engine.Charge, *Objection) {
 		}
 	}
 	if r.BlocksAddresses() {
-		if budget, network := r.BlockedAt(c.wholeAddress()); budget.Blocked {
-			return engine.Charge{Rule: r.Rule, Budget: budget, Key: network, ShownKey: network, Source: "ip", Cost: 1}, nil
+		if network, blocked := r.BlockedAt(c.wholeAddress()); blocked {
+			charge := r.Rule.Resolve(engine.Subject{Key: network}, 1)
+			charge.Source = "ip"
+			return charge, nil
 		}
 	}
 	preflight := c.IsPreflight()
@@ -95,52 +97,47 @@ func (r *Rule) Resolve(c *Caller, cost *Cost) (engine.Charge, *Objection) {
 	case key.text == "":
 		return engine.Charge{}, r.missingKey(c)
 	}
-	if _, overridden := r.Overrides[key.asWritten]; overridden && key.asWritten != "" {
-		// An override may name one spelling, such as a host with its port.
-		key.text = key.asWritten
-	}
-	return r.charge(c, key, cost, preflight)
+	return r.charge(c, &key, cost, preflight)
 }
 
-func (r *Rule) charge(c *Caller, key foundKey, cost *Cost, preflight bool) (engine.Charge, *Objection) {
-	var plan string
-	if r.HasPlans() {
-		plan = c.plan(key.kind)
+func (r *Rule) charge(c *Caller, key *foundKey, cost *Cost, preflight bool) (charge engine.Charge, _ *Objection) {
+	subject := engine.Subject{Key: key.text}
+	if key.byAPIKey || r.ReadsCustomer() {
+		subject.Customer = c.customer(key.credential)
 	}
-	var own *engine.Override
 	if key.byAPIKey {
-		own = c.Identity().Limits[r.Name]
+		subject.Limits = c.Identity().Client.Limits
 	}
-	budget := r.ClientBudget(key.text, plan, own)
-	if budget.Unlimited {
-		return engine.Charge{}, nil
-	}
-	if budget.ByBilling() {
-		budget = budget.For(c.account(key.kind))
-	}
+	charge = r.Rule.Resolve(subject, 1)
 	// A blocked caller's cost does not matter, so it is not read.
-	tokens, err := cost.of(c, preflight || budget.Blocked)
+	tokens, err := cost.of(c, preflight || charge.Budget.Blocked)
 	objection := objectTo(err, true)
-	if objection != nil && objection != NeedsBody {
+	switch {
+	case objection == nil || objection == NeedsBody:
+		charge.Cost = tokens
+	case !charge.Budget.Unlimited:
 		return engine.Charge{}, objection
+	default:
+		// An unlimited key's cost is only reported, so it refuses nothing.
+		objection = nil
 	}
 	// A request with no body starts no work, so it is never settled. Its response may report the usage of
 	// an earlier request, as a batch's status does.
-	estimated := cost.LLM && c.estimate != nil && c.estimate.Output > 0
-	if estimated && !budget.Blocked {
+	if charge.Estimated = cost.LLM && c.estimate != nil && c.estimate.Output > 0; charge.Estimated {
 		// Cap the estimate at the capacity. Otherwise a request with a large max_tokens could never be
 		// admitted.
-		for _, limit := range budget.Limiter.Config().Policy.Limits() {
-			tokens = min(tokens, limit.Capacity)
+		for _, limit := range charge.Budget.Policy.Limits() {
+			charge.Cost = min(charge.Cost, limit.Capacity)
 		}
 	}
-	if !r.RevealKey {
-		key.revealed = key.text
+	if r.RevealKey {
+		charge.ShownKey = key.revealed
 	}
-	return engine.Charge{
-		Rule: r.Rule, Budget: budget, Key: key.text, ShownKey: key.revealed, Source: key.kind,
-		Cost: tokens, Estimated: estimated, Grant: c.grant(r.Name, key.text),
-	}, objection
+	charge.Source, charge.Unit = key.kind, cost.Unit()
+	if !charge.Budget.Unlimited {
+		charge.Grant = c.grant(r.Name, key.text)
+	}
+	return charge, objection
 }
 
 // Exempts reports whether a caller's address skips the rule.

@@ -14,6 +14,7 @@ import (
 
 const (
 	apiKeyKind = "api_key"
+	tenantKind = "tenant"
 	globalKind = "global"
 	jsonKind   = "json"
 	formKind   = "form"
@@ -69,7 +70,7 @@ var kinds = map[string]*kind{
 		credentials: ByJWT, wanted: "a verified user",
 		value: always(func(c *Caller, _ string) string { return c.Identity().User }),
 	},
-	"tenant": {
+	tenantKind: {
 		credentials: ByJWT | ByAPIKey, wanted: "a verified tenant",
 		value: always(func(c *Caller, _ string) string { return c.Identity().Tenant }),
 	},

@@ -199,7 +199,9 @@ func readingsOf(subject Source) func(*Caller) ([]string, error) {
 	case subject.Kind == HostSubject || subject.Header() == "Host":
 		return func(c *Caller) ([]string, error) { return []string{c.Host()}, nil }
 	case subject.Kind == PlanSubject:
-		return func(c *Caller) ([]string, error) { return []string{c.plan(""), c.plan(apiKeyKind)}, nil }
+		return func(c *Caller) ([]string, error) {
+			return []string{c.customer("").Plan, c.customer(apiKeyKind).Plan}, nil
+		}
 	case subject.Kind == "claim":
 		return func(c *Caller) ([]string, error) {
 			return append(slices.Clip(c.Identity().ClaimLists[subject.Name]), c.Identity().Claims[subject.Name]), nil

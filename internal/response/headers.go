@@ -9,9 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -29,7 +30,7 @@ const (
 
 // limitView is one limit of one charge, as headers show it.
 type limitView struct {
-	sluice.LimitState
+	core.Balance
 	style *Style
 	cost  int64
 	item  string
@@ -37,21 +38,9 @@ type limitView struct {
 
 func appendViews(views []limitView, c *engine.Charge, style *Style) []limitView {
 	first := len(views)
-	banned, _ := c.Result.Ban()
-	for state := range c.Result.Limits() {
-		state.Remaining = max(0, state.Remaining)
-		if banned > 0 {
-			state.Remaining, state.RetryAfter, state.ResetAfter = 0, max(state.RetryAfter, banned), max(state.ResetAfter, banned)
-		}
-		if state.Limit.Refill == sluice.Calendar {
-			// A shortened period has only its share.
-			state.Limit.Tokens = state.Limit.Capacity
-		}
-		if c.Grant != nil {
-			// A grant never refills; it only ends.
-			state.ResetAfter, state.Limit.Period = max(0, time.Until(c.Grant.Expires)), 0
-		}
-		views = append(views, limitView{LimitState: state, style: style, cost: c.Cost, item: style.item})
+	for b := range c.Result.Spendable {
+		b.Left = max(0, b.Left)
+		views = append(views, limitView{Balance: b, style: style, cost: c.Cost, item: style.item})
 	}
 	if len(views) > first+1 || c.Grant != nil {
 		for i := first; i < len(views); i++ {
@@ -61,13 +50,26 @@ func appendViews(views []limitView, c *engine.Charge, style *Style) []limitView 
 	return views
 }
 
+// tokens returns what comes back in each period. A quota's shortened period has only its share.
+func (v *limitView) tokens() int64 {
+	if v.Limit.Kind.Has(meter.Rate) {
+		return v.Limit.Tokens
+	}
+	return v.Capacity
+}
+
+func (v *limitView) period() time.Duration { return core.Duration(v.Period) }
+
+// seconds rounds a time of the meter's up.
+func seconds(micros int64) int64 { return durations.Seconds(core.Duration(micros)) }
+
 // tightest returns the refusing limit with the longest wait, or else the one
 // with the fewest tokens, among those whose rule is wanted.
 func tightest(views []limitView, wanted func(*Style) bool) (best *limitView) {
 	for i := range views {
 		v := &views[i]
-		if wanted(v.style) && (best == nil || v.RetryAfter > best.RetryAfter ||
-			v.RetryAfter == best.RetryAfter && v.Remaining < best.Remaining) {
+		if wanted(v.style) && (best == nil || v.Wait > best.Wait ||
+			v.Wait == best.Wait && v.Left < best.Left) {
 			best = v
 		}
 	}
@@ -142,7 +144,7 @@ func (h *limitHeaders) write() {
 		// A client that asked for its own header gets it, whichever rule is tightest.
 		if r := views[i].style; r.showsRemaining() && r.RemainingHeader != remainingHeader && h.header[r.RemainingHeader] == nil {
 			own := tightest(views, func(other *Style) bool { return other.RemainingHeader == r.RemainingHeader })
-			h.set(r.RemainingHeader, own.Remaining)
+			h.set(r.RemainingHeader, own.Left)
 		}
 	}
 	// The draft advises against the fields on a redirect, where they could stop a client from following it.
@@ -156,30 +158,30 @@ func (r *Style) showsRemaining() bool { return r.Headers&(XRateLimit|SpringRedis
 // upstreamStands reports whether the response has a tighter set of its own.
 func (h *limitHeaders) upstreamStands(ours *limitView) bool {
 	theirs, ok := request.TokenCount(h.header[ours.style.RemainingHeader])
-	return ok && h.retryAfter == 0 && (theirs < ours.Remaining || h.status == http.StatusTooManyRequests)
+	return ok && h.retryAfter == 0 && (theirs < ours.Left || h.status == http.StatusTooManyRequests)
 }
 
 func (h *limitHeaders) writeTightest(views []limitView, best *limitView) {
 	r := best.style
-	h.set(r.RemainingHeader, best.Remaining)
+	h.set(r.RemainingHeader, best.Left)
 	if r.RemainingHeader != remainingHeader && h.header[remainingHeader] != nil {
 		// The upstream's set goes by other names, and stays whole.
 		return
 	}
 	if r.Headers&XRateLimit != 0 {
-		h.set(limitHeader, best.Limit.Capacity)
-		h.set(resetHeader, durations.Seconds(best.ResetAfter))
+		h.set(limitHeader, best.Capacity)
+		h.set(resetHeader, seconds(best.UntilFull))
 	} else {
 		delete(h.header, limitHeader)
 		delete(h.header, resetHeader)
 	}
 	if spring := tightest(views, func(r *Style) bool { return r.Headers&SpringRedis != 0 }); spring != nil {
 		perSecond := 0.0
-		if spring.Limit.Period > 0 {
-			perSecond = float64(spring.Limit.Tokens) / spring.Limit.Period.Seconds()
+		if spring.Period > 0 {
+			perSecond = float64(spring.tokens()) / spring.period().Seconds()
 		}
 		h.put("X-Ratelimit-Replenish-Rate", strconv.AppendFloat(make([]byte, 0, 32), perSecond, 'f', -1, 64))
-		h.set("X-Ratelimit-Burst-Capacity", spring.Limit.Capacity)
+		h.set("X-Ratelimit-Burst-Capacity", spring.Capacity)
 		h.set("X-Ratelimit-Requested-Tokens", spring.cost)
 	}
 }
@@ -239,17 +241,17 @@ func (h *limitHeaders) writeIETF(views []limitView) {
 		for taken := strings.ToLower(theirPolicies + theirStates); taken != "" && strings.Contains(taken, `"`+strings.ToLower(name)+`"`); {
 			name += "+"
 		}
-		policies = appendParameter(appendItem(policies, name), "q", v.Limit.Tokens)
-		if period := v.Limit.Period; period > 0 && period%time.Second == 0 {
+		policies = appendParameter(appendItem(policies, name), "q", v.tokens())
+		if period := v.period(); period > 0 && period%time.Second == 0 {
 			policies = appendParameter(policies, "w", durations.Seconds(period))
 		}
-		if v.Limit.Refill == sluice.InFlight {
+		if v.Limit.Kind.Has(meter.Held) {
 			policies = append(policies, `;qu="concurrent-requests"`...)
 		}
 		window, stated := h.window(v)
 		states = appendItem(states, name)
 		for _, names := range [][2]string{{"a", "w"}, {"r", "t"}} {
-			states = appendParameter(states, names[0], v.Remaining)
+			states = appendParameter(states, names[0], v.Left)
 			if stated {
 				states = appendParameter(states, names[1], window)
 			}
@@ -264,25 +266,23 @@ func (h *limitHeaders) writeIETF(views []limitView) {
 // window is the seconds for which a client should keep to a limit's balance. It
 // is long enough that the balance, spread over it, does not pass a greedy limit's rate.
 // On a refusal it must not pass Retry-After, and is left out if it cannot be both.
-func (h *limitHeaders) window(v *limitView) (seconds int64, stated bool) {
+func (h *limitHeaders) window(v *limitView) (window int64, stated bool) {
 	var paced int64
-	if l := v.Limit; l.Refill == sluice.Greedy && l.Period > 0 {
-		paced = int64(min(math.Ceil(float64(v.Remaining)*l.Period.Seconds()/float64(l.Tokens)), maxFieldInteger))
+	if l := v.Limit; l.Kind.Has(meter.Continuous) {
+		paced = int64(min(math.Ceil(float64(v.Left)*v.period().Seconds()/float64(l.Tokens)), maxFieldInteger))
 	}
 	switch {
-	case v.RetryAfter > 0 && v.RetryAfter != never:
-		seconds = durations.Seconds(v.RetryAfter)
-	case v.Limit.Refill == sluice.InFlight:
+	case v.Wait > 0 && v.Wait != meter.Never:
+		window = seconds(v.Wait)
+	case v.Limit.Kind.Has(meter.Held):
 		return 0, false
 	case h.retryAfter > 0:
-		seconds = min(max(durations.Seconds(v.ResetAfter), paced), durations.Seconds(h.retryAfter))
+		window = min(max(seconds(v.UntilFull), paced), durations.Seconds(h.retryAfter))
 	default:
-		seconds = max(durations.Seconds(v.ResetAfter), paced)
+		window = max(seconds(v.UntilFull), paced)
 	}
-	return seconds, seconds >= paced
+	return window, window >= paced
 }
-
-const never = time.Duration(1<<63 - 1)
 
 func appendItem(list []byte, name string) []byte {
 	if len(list) > 0 {

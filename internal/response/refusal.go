@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
@@ -32,7 +32,7 @@ func Refuse(w http.ResponseWriter, limitedBy string, a *engine.Admission, styles
 		Error(w, http.StatusServiceUnavailable, "The request ended before the rate limit admitted it")
 		return
 	}
-	d, c, style := &a.Decision, a.Refuser, styles[a.Refuser.Index]
+	d, c, style := a.Results, a.Refuser, styles[a.Refuser.Index]
 	if c.Budget.Blocked {
 		(&Problem{Status: http.StatusForbidden, Detail: "This caller is blocked", Scope: cmp.Or(style.Scope, c.Source)}).Write(w)
 		return
@@ -84,7 +84,7 @@ func violated(charges []engine.Charge, styles []*Style) (names []string) {
 			names = append(names, styles[c.Index].item)
 		}
 		for _, view := range views {
-			if view.RetryAfter > 0 {
+			if view.Wait > 0 {
 				names = append(names, view.item)
 			}
 		}
@@ -92,10 +92,10 @@ func violated(charges []engine.Charge, styles []*Style) (names []string) {
 	return names
 }
 
-func neverDetail(d *sluice.Decision, cost int64) string {
-	for l := range d.Limits() {
-		if cost > max(l.Limit.Capacity, l.Remaining) {
-			return fmt.Sprintf("This request costs %d, more than the limit's capacity of %d, so no wait will admit it", cost, l.Limit.Capacity)
+func neverDetail(d core.Results, cost int64) string {
+	for l := range d.Balances {
+		if cost > max(l.Capacity, l.Left) {
+			return fmt.Sprintf("This request costs %d, more than the limit's capacity of %d, so no wait will admit it", cost, l.Capacity)
 		}
 	}
 	return "The wait is over 100 years"

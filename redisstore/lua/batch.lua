@@ -3,12 +3,13 @@
 local policies, buckets = {false}, {false}
 for p = 1, (#ARGV - 1) / 2 do
   local policy, shape = readPolicy(ARGV[2 * p]), ARGV[2 * p + 1]
-  local tally = tallyOf(policy[1].kind)
-  if tally then
-    policy.tally, policy.terms = tally, {unpackAt('<dddddddd', shape)}
-    policy.open, policy.judge, policy.commit = openTally, tally.judge, commitTally
-  else
+  local kind = policy[1].kind
+  if meter.Rate(kind) then
     policy.shape, policy.open, policy.judge, policy.commit = shape, open, judge, commit
+  else
+    local tally = tallyOf(kind)
+    policy.tally, policy.terms, policy.prefix = tally, {unpackAt('<ddddddddd', shape)}, shape:sub(73)
+    policy.open, policy.judge, policy.commit = openTally, tally.judge, commitTally
   end
   policies[p] = policy
 end
@@ -47,7 +48,7 @@ local function runAll(group)
   local allowed, least, longest = true, meter.MaxBalance, 0
   for _, claim in ipairs(group) do
     local policy = claim.policy
-    claim.bucket = policy.open(claim.bucket, policy, claim.verb)
+    claim.bucket = claim.bucket and policy.open(claim.bucket, policy, claim.verb)
     if claim.bucket then
       claim.n, claim.wait = policy.judge(claim.bucket, claim.verb, claim.n, claim.time)
     end
@@ -57,8 +58,9 @@ local function runAll(group)
     end
   end
   for _, claim in ipairs(group) do
-    if allowed and longest > 0 and claim.bucket and claim.policy[1].kind == meter.Calendar then
-      allowed = quota.covers(claim.bucket, claim.n, longest)
+    local tally = claim.policy.tally
+    if allowed and longest > 0 and claim.bucket and tally and tally.covers then
+      allowed = tally.covers(claim.bucket, claim.n, longest)
     end
   end
   for _, claim in ipairs(group) do
@@ -80,12 +82,18 @@ while offset <= #remaining do
     buckets[k] = bucket
   end
   local readable = not bucket.unreadable or verb == meter.Delete
+  -- Go alone answers a claim that only reads, from the bytes in the reply.
+  if verb == meter.Delete then
+    buckets[k], bucket = {policy = false, at = 0, pause = 0, changed = true}, false
+  elseif not meter.Writes(verb) then
+    bucket = false
+  end
 
   if more == 1 or group then
     group = group or {readable = true}
     group.readable = group.readable and readable
     group[#group + 1] = {bucket = bucket, policy = policy, verb = verb, n = n, time = time, paid = paid, wait = 0}
-  elseif readable then
+  elseif readable and bucket then
     bucket = policy.open(bucket, policy, verb)
     -- A run of takes that all fit is one large take, and a Hold does nothing the second time.
     if times > 1 and bucket and verb == meter.Take and policy.judge(bucket, verb, n * times, 0) then
@@ -115,7 +123,7 @@ for k = 1, #KEYS do
   if bucket and bucket.changed and bucket.policy then
     local ahead, tally = bucket.at - now, bucket.policy.tally
     local ttl = lifetimeOf(bucket) + (ahead < meter.MaxClockGap and ahead or meter.MaxClockGap)
-    call('SET', KEYS[k], tally and tally.encode(bucket) or encode(bucket), 'PX', string.format('%d', floor((ttl + 999) / 1000)))
+    call('SET', KEYS[k], tally and tally.encode(bucket, bucket.policy.prefix) or encode(bucket), 'PX', string.format('%d', floor((ttl + 999) / 1000)))
   elseif bucket and bucket.changed then
     call('DEL', KEYS[k])
   end

@@ -1,4 +1,4 @@
--- Balances over time, as in internal/meter/balance.go and bucket.go.
+-- Balances over time, as in internal/meter/balance.go and rates.go.
 
 -- periodsBetween returns the whole periods from one instant to a later one, and
 -- the time left over. Their difference may pass 2^53, so it is never formed.
@@ -43,6 +43,13 @@ local function refill(bucket, t)
       topUp(bucket, i, gained)
     end
   end
+  local dropped = bucket.dropped
+  for i = dropped and #dropped or 0, 1, -1 do
+    refill(dropped[i], t)
+    if dropped[i][1] == dropped[i].policy[1].capacity then
+      table.remove(dropped, i)
+    end
+  end
 end
 
 -- timeTo returns how long after its own time refills alone bring a bucket to n
@@ -66,6 +73,10 @@ local function lifetime(bucket)
       local untilFull = timeTo(bucket, i, capacity)
       busy = untilFull > busy and untilFull or busy
     end
+  end
+  for i = 1, bucket.dropped and #bucket.dropped or 0 do
+    bucket.dropped[i].policy.keep = policy.keep
+    least = max(least, lifetime(bucket.dropped[i]))
   end
   local life = (busy < meter.MaxWait and busy or meter.MaxWait) + policy.keep
   return life > least and life or least

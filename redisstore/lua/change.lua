@@ -26,7 +26,7 @@ end
 
 -- adopt moves a refilled bucket to a policy, unless its own is of a later version.
 local function adopt(bucket, policy)
-  local old, at, how = bucket.policy, bucket.at, policy.shape:byte(1)
+  local old, at = bucket.policy, bucket.at
   if policy.version < old.version then
     return
   end
@@ -46,14 +46,19 @@ local function adopt(bucket, policy)
     return whole + extra, (mulAddDiv(rest, to.period, crumb, from.capacity))
   end
 
-  local function convert(tokens, progress, from, to, firstProgress)
+  local function same(a, b)
+    return a.name == b.name and a.kind == b.kind and a.capacity == b.capacity
+      and a.tokens == b.tokens and a.period == b.period and a.firstRefill == b.firstRefill
+  end
+
+  local function carry(tokens, progress, from, to, how, firstProgress)
     local fraction = meter.Continuous(from.kind) and progress or 0
-    if how == meter.Proportional then
+    if how == meter.Proportional or how == meter.Overriding and to.capacity < from.capacity then
       tokens, fraction = scale(tokens, fraction, from, to)
     else
       fraction = mulAddDiv(fraction, to.period, 0, from.period)
     end
-    if how == meter.Additive then
+    if how == meter.Additive or how == meter.Overriding then
       tokens = tokens + max(0, to.capacity - from.capacity)
     end
     if tokens < -meter.MaxBalance or tokens >= to.capacity then
@@ -68,14 +73,66 @@ local function adopt(bucket, policy)
     return tokens, firstProgress
   end
 
-  local balances = {unpack(bucket)}
-  for i, to in ipairs(policy) do
-    local tokens, progress = fresh(policy, i, at)
+  -- convert returns what a bucket of one limit has under the policy's limit i.
+  local function convert(one, i, how)
+    local from, to = one.policy[1], policy[i]
+    local credit, tokens, progress = max(0, one[1] - from.capacity), fresh(policy, i, at)
+    if how ~= meter.Afresh then
+      tokens, progress = carry(one[1] - credit, one[2], from, to, how, progress)
+    end
+    tokens = min(tokens + credit, meter.MaxBalance)
+    return tokens, tokens >= to.capacity and meter.Continuous(to.kind) and 0 or progress
+  end
+
+  local before, dropped, raised = {}, bucket.dropped or {}, policy.version > old.version
+  for j, from in ipairs(old) do
+    before[j] = {bucket[2 * j - 1], bucket[2 * j], policy = {from}, at = at, pause = 0}
+  end
+
+  local function successor(i)
+    local to, how, pair, earlier, returns = policy[i], policy.shape:byte(1), nil, nil, false
     for j, from in ipairs(old) do
-      if how ~= meter.Afresh and (from.name == to.name or #old == 1 and #policy == 1) then
-        tokens, progress = convert(balances[2 * j - 1], balances[2 * j], from, to, progress)
+      pair = (from.name == to.name or #old == 1 and #policy == 1) and before[j] or pair
+    end
+    for _, d in ipairs(dropped) do
+      if not raised and not returns and d.policy[1].name == to.name then
+        earlier, returns = d, same(d.policy[1], to)
       end
     end
-    bucket[2 * i - 1], bucket[2 * i] = tokens, progress
+    if returns and how ~= meter.Overriding then
+      how = meter.Proportional
+    end
+    if not pair and returns then
+      return earlier[1], earlier[2]
+    elseif not pair and earlier then
+      return convert(earlier, i, how)
+    elseif not pair then
+      return fresh(policy, i, at)
+    elseif same(pair.policy[1], to) and (not raised or how ~= meter.Afresh) then
+      return pair[1], pair[2]
+    end
+    local tokens, progress = convert(pair, i, how)
+    if returns and earlier[1] <= tokens then
+      return earlier[1], earlier[2]
+    end
+    return tokens, progress
   end
+
+  for i = 1, #policy do
+    bucket[2 * i - 1], bucket[2 * i] = successor(i)
+  end
+  for _, one in ipairs(before) do
+    if one[1] ~= one.policy[1].capacity then
+      dropped[#dropped + 1] = one
+    end
+  end
+  for j = #dropped, 1, -1 do
+    for _, to in ipairs(policy) do
+      if same(dropped[j].policy[1], to) then
+        table.remove(dropped, j)
+        break
+      end
+    end
+  end
+  bucket.dropped = {unpack(dropped, max(1, #dropped - meter.MaxDropped + 1))}
 end

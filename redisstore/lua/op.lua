@@ -1,15 +1,14 @@
--- Operations, as in internal/meter/op.go. Only their effect on a bucket is
+-- Operations, as in internal/meter/rates.go. Only their effect on a bucket is
 -- worked out here: Go derives the waits.
 
--- open readies a refilled bucket for a caller who holds policy. It returns the
+-- open readies a refilled bucket for a caller who holds policy, and whose verb writes. It returns the
 -- bucket to work on, which is a stand-in if none exists and none is to be made.
 local function open(bucket, policy, verb)
-  if verb == meter.Delete then
-    bucket.policy, bucket.changed, bucket.unreadable = false, true, nil
-  end
   if not bucket.policy then
     if not meter.Creates(verb) then
       bucket = {}
+    elseif bucket.dropped then
+      bucket.dropped = nil
     end
     bucket.policy, bucket.at, bucket.pause = policy, now, 0
     for i = 1, #policy do
@@ -18,9 +17,7 @@ local function open(bucket, policy, verb)
   elseif bucket.policy ~= policy and meter.Converts(verb) then
     adopt(bucket, policy)
   end
-  if meter.Writes(verb) then
-    bucket.changed = true
-  end
+  bucket.changed = true
   return bucket
 end
 
@@ -83,12 +80,21 @@ local function commit(bucket, verb, n, time, paid)
         topUp(bucket, i, n)
       end
     end
-  elseif verb == meter.Credit then
-    for i = 1, 2 * #policy, 2 do
-      bucket[i] = min(bucket[i] + n, meter.MaxBalance)
+  elseif verb == meter.Credit or verb == meter.Restore then
+    local only = policy[time]
+    local function add(to, i)
+      if not only or to.policy[i].name == only.name then
+        to[2 * i - 1] = min(to[2 * i - 1] + n, meter.MaxBalance)
+      end
+    end
+    for i = 1, #policy do
+      add(bucket, i)
+    end
+    for _, one in ipairs(verb == meter.Credit and bucket.dropped or {}) do
+      add(one, 1)
     end
   elseif verb == meter.Reset then
-    bucket.pause = 0
+    bucket.pause, bucket.dropped = 0, nil
     for i, limit in ipairs(policy) do
       bucket[2 * i - 1] = limit.capacity
       if meter.Continuous(limit.kind) then

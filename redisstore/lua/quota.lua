@@ -6,7 +6,7 @@ local function quotaKind()
 
   -- periodAt returns the start and the finish of the period that holds t.
   local function periodAt(policy, t)
-    local terms, i = policy.terms, 4
+    local terms, i = policy.terms, 5
     while terms[i] <= t do
       i = i + 1
     end
@@ -32,35 +32,37 @@ local function quotaKind()
     }
   end
 
-  function quota.encode(q)
-    return pack('<BBi8i8i8i8i8i8i8i8i8i8', 2, meter.Calendar, q.at, q.pause,
+  function quota.encode(q, prefix)
+    return pack('<c0i8i8i8i8i8i8i8i8i8i8', prefix, q.at, q.pause,
       q.capacity, q.start, q.finish, q.length, q.used, q.credit, q.creditUsed, q.booked)
   end
 
   function quota.create(q)
     q.start, q.finish = periodAt(q.policy, q.at)
-    q.length, q.used, q.credit, q.creditUsed, q.booked = 0, 0, 0, 0, 0
+    q.capacity, q.length, q.used, q.credit, q.creditUsed, q.booked = q.policy[1].capacity, 0, 0, 0, 0, 0
   end
 
-  -- date sets the dates of a quota whose length is 0, as the first to spend from it does.
-  function quota.date(q)
-    if q.at == now then
-      q.start, q.finish = periodAt(q.policy, now)
-    end
-    q.length = q.finish - q.start
-  end
-
-  function quota.advance(q)
-    if q.at >= q.finish and q.length == 0 then
+  -- A length of 0 is undated.
+  function quota.advance(q, verb)
+    if q.length == 0 and (q.at >= q.finish or q.at == now and meter.Spends(verb)) then
       q.start, q.finish = periodAt(q.policy, q.at)
     elseif q.at >= q.finish then
       local start, finish = periodAt(q.policy, q.at)
       q.used = start <= q.finish and q.booked or 0
       q.start, q.finish, q.length, q.creditUsed, q.booked = max(start, q.finish), finish, finish - start, 0, 0
+      if q.policy.terms[3] == 1 and (verb == meter.Credit or verb == meter.Pause) and q.used == 0 then
+        q.length = 0
+      end
+    end
+    if q.length == 0 and meter.Spends(verb) then
+      q.length = q.finish - q.start
+    end
+    if meter.Converts(verb) then
+      q.capacity = q.policy[1].capacity
     end
   end
 
-  function quota.matters(q)
+  function quota.retention(q)
     if q.credit > 0 then
       return meter.MaxPeriod
     end
@@ -114,7 +116,7 @@ local function quotaKind()
     elseif verb == meter.Credit then
       q.credit = min(q.credit + n, meter.MaxBalance)
     elseif verb == meter.Reset then
-      q.length, q.used, q.credit, q.creditUsed, q.booked = 0, 0, 0, 0, 0
+      q.length, q.used, q.creditUsed, q.booked = 0, 0, 0, 0
     end
   end
 

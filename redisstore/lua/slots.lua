@@ -23,8 +23,8 @@ local function slotsKind()
     return capacity >= 1 and capacity <= meter.MaxTokens and record
   end
 
-  function slots.encode(record)
-    local parts = {pack('<BBi8i8i8', 2, meter.InFlight, record.at, record.pause, record.capacity)}
+  function slots.encode(record, prefix)
+    local parts = {pack('<c0i8i8i8', prefix, record.at, record.pause, record.capacity)}
     for i = 1, #record do
       if record[i][2] > 0 then
         parts[#parts + 1] = pack('<i8i8i8', unpack(record[i]))
@@ -48,14 +48,22 @@ local function slotsKind()
   end
 
   function slots.create(record)
+    record.capacity = record.policy[1].capacity
     keepHolders(record, math.huge)
   end
 
-  function slots.advance(record)
-    keepHolders(record, record.at)
+  -- All of a batch happens at one instant, so holders expire only once in it.
+  function slots.advance(record, verb)
+    if not record.advanced then
+      record.advanced = true
+      keepHolders(record, record.at)
+    end
+    if meter.Converts(verb) then
+      record.capacity = record.policy[1].capacity
+    end
   end
 
-  function slots.matters(record)
+  function slots.retention(record)
     local longest = 0
     for i = 1, #record do
       longest = max(longest, record[i][2] > 0 and record[i][3] - record.at or 0)
@@ -92,6 +100,8 @@ local function slotsKind()
     local expires = record.at + terms[1]
     if verb == meter.Reset then
       return keepHolders(record, math.huge)
+    elseif verb == meter.Free then
+      n = 0
     elseif meter.Refusable(verb) then
       n = n + (holder and holder[2] or 0)
     elseif meter.Returns(verb) and holder then

@@ -1,11 +1,15 @@
 package admin
 
 import (
+	"context"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/api/jsonapi"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/observe/top"
 	"github.com/sluice/sluice/internal/response"
 )
@@ -22,26 +26,44 @@ type creditRequest struct {
 	Key    string `json:"key"`
 	Plan   string `json:"plan,omitempty"`
 	Tokens int64  `json:"tokens"`
+	// Limit names the limit that gets the tokens. The default is the longest quota, or else every rate.
+	Limit string `json:"limit,omitempty"`
+}
+
+type resetRequest struct {
+	Rule string `json:"rule"`
+	Key  string `json:"key"`
+	Plan string `json:"plan,omitempty"`
+	// RemoveCredit also removes the unspent credit of the key's quotas.
+	RemoveCredit bool `json:"remove_credit,omitempty"`
 }
 
 // Bucket is a bucket's state. If it does not exist, that is the state it would start with.
 type Bucket struct {
 	BucketName
-	Exists      bool            `json:"exists"`
-	Unlimited   bool            `json:"unlimited,omitempty"`
-	Blocked     bool            `json:"blocked,omitempty"`
-	BannedForMS int64           `json:"banned_for_ms,omitempty"`
-	Remaining   int64           `json:"remaining"`
-	Limits      []jsonapi.Limit `json:"limits"`
+	Exists      bool    `json:"exists"`
+	Unlimited   bool    `json:"unlimited,omitempty"`
+	Blocked     bool    `json:"blocked,omitempty"`
+	BannedForMS int64   `json:"banned_for_ms,omitempty"`
+	PausedForMS int64   `json:"paused_for_ms,omitempty"`
+	Remaining   int64   `json:"remaining"`
+	Limits      []Limit `json:"limits"`
 	// Override is set if the key has a run-time override.
 	Override *Override `json:"override,omitempty"`
 }
 
+// Limit is a bucket's balance under one limit.
+type Limit struct {
+	jsonapi.Limit
+	// Used includes what credit has paid for in a quota's running period. Credit is what is left of it.
+	Used     int64     `json:"used"`
+	Credit   int64     `json:"credit"`
+	ResetsAt time.Time `json:"resets_at,omitzero"`
+}
+
 // bucket is one of a key's buckets, as it was read.
 type bucket struct {
-	jsonapi.Target
-	budget engine.Budget
-	state  sluice.Decision
+	engine.Charge
 	// possible is set if the key has no bucket yet, and could get any of these plans'.
 	possible []string
 }
@@ -56,29 +78,29 @@ func (a *api) inspect(c jsonapi.Call) (any, *Problem) {
 }
 
 func (a *api) reset(c jsonapi.Call) (any, *Problem) {
-	var name BucketName
-	if problem := c.Decode(&name); problem != nil {
+	var request resetRequest
+	if problem := c.Decode(&request); problem != nil {
 		return nil, problem
 	}
-	b, problem := a.find(c.Context(), name)
+	b, problem := a.find(c.Context(), BucketName{request.Rule, request.Key, request.Plan})
 	if problem != nil {
 		return nil, problem
 	}
-	// With no bucket under any plan there is nothing to reset, and a guess would add one.
+	// Finish the change even if the operator hangs up, so that it is not left half applied.
+	ctx := context.WithoutCancel(c.Context())
 	var err error
-	if b.possible == nil {
-		b.state, err = b.budget.Limiter.Reset(c.Context(), b.Key)
-	} else if banned, _ := b.state.Ban(); banned > 0 {
-		// A ban can outlast its bucket.
-		err = b.budget.Limiter.Delete(c.Context(), b.Key)
-		if err == nil {
-			b.state, err = b.budget.Limiter.Inspect(c.Context(), b.Key)
-		}
+	// With no bucket under any plan there is nothing to reset, and a guess would add one. But a ban can
+	// outlast its bucket.
+	if request.RemoveCredit || b.possible != nil && b.isStored() {
+		err = b.Apply(ctx, meter.Op{Verb: meter.Delete})
+	}
+	if err == nil && b.possible == nil {
+		err = b.Apply(ctx, meter.Op{Verb: meter.Reset})
 	}
 	if err != nil {
 		return nil, jsonapi.StoreProblem(err)
 	}
-	a.audit(c, "bucket reset", b.Target, "plan", b.plan())
+	a.audit(c, "bucket reset", b.Rule, b.Key, "plan", b.plan(), "remove_credit", request.RemoveCredit)
 	return a.describe(&b), nil
 }
 
@@ -96,19 +118,27 @@ func (a *api) credit(c jsonapi.Call) (any, *Problem) {
 		return nil, problem
 	case b.Rule.InFlight:
 		return nil, hasNoTokens()
-	case b.Unseen && !b.state.Exists() && a.App.Current().Config.Rule(b.Rule.Name).ByBilling():
-		return nil, response.Problemf(http.StatusConflict, "the quota has not begun, and this replica does not know the client's billing day; type its API key")
 	case b.possible != nil:
 		return nil, choosePlan("the key has no bucket yet", b.possible)
-	case b.budget.Unlimited || b.budget.Blocked:
-		return nil, response.Problemf(http.StatusConflict, "the key is %s, so it has no bucket to credit", b.budget.Limiter.Config().Policy)
+	case b.Budget.Unlimited || b.Budget.Blocked:
+		return nil, response.Problemf(http.StatusConflict, "the key is %s, so it has no bucket to credit", sluice.Policy(b.Budget.Policy))
 	}
-	var err error
-	b.state, err = b.budget.Limiter.Credit(c.Context(), b.Key, request.Tokens)
-	if err != nil {
+	op, found := b.Budget.CreditOp(request.Tokens, request.Limit)
+	if !found {
+		var names []string
+		for _, l := range b.Budget.Policy.Limits() {
+			names = append(names, l.Name)
+		}
+		return nil, response.Problemf(http.StatusBadRequest, "the key has no limit named %.64q; give one of %s", request.Limit, strings.Join(names, ", "))
+	}
+	if err := b.Apply(c.Context(), op); err != nil {
 		return nil, jsonapi.StoreProblem(err)
 	}
-	a.audit(c, "bucket credited", b.Target, "plan", b.plan(), "tokens", request.Tokens)
+	a.audit(c, "bucket credited", b.Rule, b.Key, "plan", b.plan(), "tokens", request.Tokens, "limit", request.Limit)
+	// The credit has only read the key's other records. If this fails, it has still been given.
+	if again := b; again.Read(c.Context()) == nil {
+		b = again
+	}
 	return a.describe(&b), nil
 }
 
@@ -116,17 +146,21 @@ func hasNoTokens() *Problem {
 	return response.Problemf(http.StatusConflict, "the rule limits requests in flight, so it has no tokens to add; give the key an override")
 }
 
-func (a *api) audit(c jsonapi.Call, what string, t jsonapi.Target, more ...any) {
-	a.App.Logger.Info(what, append([]any{"rule", t.Rule.Name, "key", top.Cut(t.Key), "by", c.RemoteAddr}, more...)...)
+func (a *api) audit(c jsonapi.Call, what string, rule *engine.Rule, key string, more ...any) {
+	a.App.Logger.Info(what, append([]any{"rule", rule.Name, "key", top.Cut(key), "by", c.RemoteAddr}, more...)...)
 }
 
-func (b *bucket) plan() string { return jsonapi.PlanName(b.Rule, b.budget.Plan) }
+func (b *bucket) plan() string { return jsonapi.PlanName(b.Rule, b.Budget.Plan) }
 
 func (a *api) describe(b *bucket) Bucket {
 	described := Bucket{
 		BucketName: BucketName{b.Rule.Name, b.Key, b.plan()},
-		Exists:     b.state.Exists(), Unlimited: b.budget.Unlimited, Remaining: b.state.Remaining(), Limits: jsonapi.Limits(&b.state),
-		Blocked: b.budget.Blocked, BannedForMS: jsonapi.BannedFor(&b.state),
+		Exists:     b.Result.Exists(), Unlimited: b.Budget.Unlimited, Remaining: b.Result.Left(), Limits: []Limit{},
+		Blocked: b.Budget.Blocked, BannedForMS: jsonapi.BannedFor(b.Result), PausedForMS: jsonapi.Milliseconds(b.Result.PausedFor()),
+	}
+	now := time.Now().UTC()
+	for l := range b.Result.Spendable {
+		described.Limits = append(described.Limits, Limit{jsonapi.LimitOf(&l), l.Used, l.Credit, l.ResetsAt(now)})
 	}
 	if o, found := a.App.Override(b.Rule.Name, b.Key); found {
 		described.Override = new(describeOverride(o))

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/api/jsonapi"
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
 )
@@ -42,7 +43,7 @@ type CallerBucket struct {
 
 // candidate is a key that may be the caller's. Unless it is certain, it is shown only if it has a bucket.
 type candidate struct {
-	target  jsonapi.Target
+	target  app.Target
 	certain bool
 	// shared is a key of all callers, which is shown only while it refuses.
 	shared  bool
@@ -106,7 +107,7 @@ func (a *api) candidates(ctx context.Context, query string) (candidates []candid
 			refused[request.CanonicalKey(entry.Key, gen.ByName[rule.Name].Spelling())] += entry.Refused
 		}
 		add := func(key string, certain, shared bool) {
-			if t, problem := jsonapi.FindTarget(gen, rule.Name, key); problem == nil && !seen[t.Key] {
+			if t, problem := jsonapi.FindTarget(ctx, gen, rule.Name, key); problem == nil && !seen[t.Key] {
 				seen[t.Key] = true
 				candidates = append(candidates, candidate{t, certain && cannotBe(gen, rule, t) == "", shared, refused[t.Key]})
 			}
@@ -141,7 +142,7 @@ func inWindow(gen *app.Generation, rule *config.Rule, query string) []candidate 
 	if err != nil || rule.FromRequests {
 		return nil
 	}
-	return []candidate{{target: jsonapi.Target{Rule: gen.ByName[rule.Name].Rule.Rule, Key: key}}}
+	return []candidate{{target: app.Target{Rule: gen.ByName[rule.Name].Rule.Rule, Subject: engine.Subject{Key: key}}}}
 }
 
 // partsOf returns what the typed text could be as one part of a rule's key.
@@ -159,8 +160,8 @@ func partsOf(typed typedKey, known []string, rule *config.Rule, spelling request
 func (a *api) worthShowing(c candidate, buckets []bucket) (shown []CallerBucket) {
 	for i := range buckets {
 		b := CallerBucket{Bucket: a.describe(&buckets[i]), Shadow: c.target.Rule.Shadow, Refused: c.refused}
-		b.Refusing = !b.Shadow && (b.Blocked || b.BannedForMS > 0 || b.Exists && (b.Remaining < 1 || buckets[i].state.PausedFor() > 0))
-		if c.shared && b.Refusing || !c.shared && (c.certain || buckets[i].isStored() || buckets[i].budget.Overridden) {
+		b.Refusing = !b.Shadow && (b.Blocked || b.BannedForMS > 0 || b.Exists && b.Remaining < 1)
+		if c.shared && b.Refusing || !c.shared && (c.certain || buckets[i].isStored() || buckets[i].Budget.Overridden) {
 			shown = append(shown, b)
 		}
 	}

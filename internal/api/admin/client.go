@@ -51,14 +51,14 @@ func (c *Client) Bucket(ctx context.Context, name BucketName) (b Bucket, err err
 }
 
 // Reset fills a bucket.
-func (c *Client) Reset(ctx context.Context, name BucketName) (b Bucket, err error) {
-	err = c.call(ctx, http.MethodPost, "/v1/buckets/reset", nil, name, &b)
+func (c *Client) Reset(ctx context.Context, name BucketName, removeCredit bool) (b Bucket, err error) {
+	err = c.call(ctx, http.MethodPost, "/v1/buckets/reset", nil, resetRequest{name.Rule, name.Key, name.Plan, removeCredit}, &b)
 	return b, err
 }
 
-// Credit adds tokens to a bucket, past its capacity.
-func (c *Client) Credit(ctx context.Context, name BucketName, tokens int64) (b Bucket, err error) {
-	err = c.call(ctx, http.MethodPost, "/v1/buckets/credit", nil, creditRequest{name.Rule, name.Key, name.Plan, tokens}, &b)
+// Credit adds tokens to a bucket, past its capacity. The limit may be empty.
+func (c *Client) Credit(ctx context.Context, name BucketName, tokens int64, limit string) (b Bucket, err error) {
+	err = c.call(ctx, http.MethodPost, "/v1/buckets/credit", nil, creditRequest{name.Rule, name.Key, name.Plan, tokens, limit}, &b)
 	return b, err
 }
 

@@ -8,7 +8,9 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/api/jsonapi"
+	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/response"
 )
 
@@ -28,8 +30,8 @@ func (a *api) find(ctx context.Context, name BucketName) (bucket, *Problem) {
 }
 
 // bucketsOf returns one bucket, or several if the key has several and its plan is not known.
-func (a *api) bucketsOf(ctx context.Context, t jsonapi.Target, plan string) ([]bucket, *Problem) {
-	plans, problem := a.plansFor(ctx, &t, plan)
+func (a *api) bucketsOf(ctx context.Context, t app.Target, plan string) ([]bucket, *Problem) {
+	plans, problem := a.plansFor(t, plan)
 	if problem != nil {
 		return nil, problem
 	}
@@ -43,81 +45,60 @@ func (a *api) bucketsOf(ctx context.Context, t jsonapi.Target, plan string) ([]b
 	if problem != nil {
 		return nil, problem
 	}
-	limited := slices.DeleteFunc(slices.Clone(all), func(b bucket) bool { return b.budget.Unlimited || b.budget.Blocked })
-	existing := lastUsedAmong(slices.DeleteFunc(slices.Clone(limited), func(b bucket) bool { return !b.state.Exists() }))
+	limited := slices.DeleteFunc(slices.Clone(all), func(b bucket) bool { return b.Budget.Unlimited || b.Budget.Blocked })
+	existing := lastUsedAmong(slices.DeleteFunc(slices.Clone(limited), func(b bucket) bool { return !b.Result.Exists() }))
+	shown := existing
 	switch {
-	case len(existing) == 1 && len(all) > 1 && !t.Unseen:
-		existing[0], problem = existing[0].reread(ctx)
-		return existing, problem
 	case len(existing) > 0:
-		return existing, nil
 	case len(limited) == 1:
-		return limited, nil
+		shown = limited
+	default:
+		shown = all[:1]
+		if banned := slices.IndexFunc(limited, bucket.isStored); banned >= 0 {
+			shown = limited[banned : banned+1]
+		}
+		shown[0].possible = plansOf(limited)
 	}
-	shown := all[0]
-	if banned := slices.IndexFunc(limited, bucket.isStored); banned >= 0 {
-		shown = limited[banned]
+	for i := 0; i < len(shown) && shown[i].possible == nil; i++ {
+		if err := shown[i].Read(ctx); err != nil {
+			return nil, jsonapi.StoreProblem(err)
+		}
 	}
-	shown.possible = plansOf(limited)
-	return []bucket{shown}, nil
+	return shown, nil
 }
 
-// readAll reads a key's bucket under each of some plans or, with none, under every plan.
-func readAll(ctx context.Context, t jsonapi.Target, plans []string) ([]bucket, *Problem) {
-	var budgets []engine.Budget
-	for _, plan := range plans {
-		if budget := t.Budget(plan); !slices.ContainsFunc(budgets, func(b engine.Budget) bool { return b.Plan == budget.Plan }) {
-			budgets = append(budgets, budget)
-		}
-	}
-	var err error
+// readAll inspects a key's bucket under each of some plans or, with none, under every plan.
+func readAll(ctx context.Context, t app.Target, plans []string) (all []bucket, _ *Problem) {
 	if plans == nil {
-		if budgets, err = t.Rule.Budgets(ctx, t.Key); err != nil {
-			return nil, jsonapi.StoreProblem(err)
-		}
+		plans = append([]string{""}, t.Rule.Plans()...)
 	}
-	all := make([]bucket, len(budgets))
-	for i, budget := range budgets {
-		budget = budget.For(t.Account)
-		limiter := budget.Limiter
-		if len(budgets) > 1 || t.Unseen {
-			limiter = t.Rule.AsLastUsed(budget)
+	for _, t.Plan = range plans {
+		b := bucket{Charge: t.Charge(engine.Customer{}, 0)}
+		if slices.ContainsFunc(all, func(other bucket) bool { return other.Budget.Plan == b.Budget.Plan }) {
+			continue
 		}
-		all[i] = bucket{Target: t, budget: budget}
-		if all[i].state, err = limiter.Inspect(ctx, t.Key); err != nil {
+		if err := b.Inspect(ctx); err != nil {
 			return nil, jsonapi.StoreProblem(err)
 		}
+		all = append(all, b)
 	}
 	return all, nil
 }
 
 // isStored reports whether the store holds the bucket, or a ban on its key.
-func (b bucket) isStored() bool { return b.state.Exists() || jsonapi.BannedFor(&b.state) > 0 }
-
-// reread returns the bucket as its own limits see it.
-func (b bucket) reread(ctx context.Context) (bucket, *Problem) {
-	var err error
-	b.state, err = b.budget.Limiter.Inspect(ctx, b.Key)
-	if err != nil {
-		return bucket{}, jsonapi.StoreProblem(err)
-	}
-	return b, nil
-}
+func (b bucket) isStored() bool { return b.Result.Exists() || jsonapi.BannedFor(b.Result) > 0 }
 
 // lastUsedAmong guesses a key's plan. All plans share its quota or its slots, which remember their last caller's capacity.
 func lastUsedAmong(buckets []bucket) []bucket {
 	var fitting []bucket
 	oneRecord := len(buckets) > 0
 	for _, b := range buckets {
-		policy := b.budget.Limiter.Config().Policy
 		fits, allShared := true, true
-		for state := range b.state.Limits() {
-			shared := state.Limit.Refill == sluice.Calendar || state.Limit.Refill == sluice.InFlight
-			same := func(l sluice.Limit) bool { return l.Name == state.Limit.Name && l.Capacity == state.Limit.Tokens }
-			fits, allShared = fits && (!shared || slices.ContainsFunc(policy.Limits(), same)), allShared && shared
+		for l := range b.Result.Balances {
+			fits, allShared = fits && l.LastCapacity == l.Limit.Capacity, allShared && !l.Limit.Kind.Has(meter.Rate)
 		}
 		oneRecord = oneRecord && allShared
-		twin := func(other bucket) bool { return other.budget.Limiter.Config().Policy.String() == policy.String() }
+		twin := func(other bucket) bool { return describeLimits(&other.Charge) == describeLimits(&b.Charge) }
 		if fits && (!allShared || !slices.ContainsFunc(fitting, twin)) {
 			fitting = append(fitting, b)
 		}
@@ -126,11 +107,13 @@ func lastUsedAmong(buckets []bucket) []bucket {
 	case fitting != nil:
 		return fitting
 	case oneRecord:
-		// No plan has the stored capacity, so it must come from the client's own limits.
+		// No plan has the stored capacity, so the key's limits have changed since its last request.
 		return buckets[:1]
 	}
 	return buckets
 }
+
+func describeLimits(c *engine.Charge) string { return sluice.Policy(c.Budget.Policy).String() }
 
 func plansOf(buckets []bucket) (plans []string) {
 	for i := range buckets {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/api/jsonapi"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
 )
@@ -47,11 +48,11 @@ func (a *api) grant(c jsonapi.Call) (any, *Problem) {
 	if err != nil {
 		return nil, response.Problemf(http.StatusBadRequest, "%v", err)
 	}
-	a.audit(c, "grant issued", t, "tokens", body.Tokens, "expires_at", expires)
+	a.audit(c, "grant issued", t.Rule, t.Key, "tokens", body.Tokens, "expires_at", expires)
 	issued := Grant{Grant: grant, ExpiresAt: expires}
-	if _, problem := readAll(c.Context(), t, []string{""}); problem != nil {
+	if _, problem := readAll(c.Context(), t, []string{t.Plan}); problem != nil {
 		issued.Warning = "the store is down, so the grant pays for nothing until it is back"
-	} else if t.Budget("").Blocked {
+	} else if t.Charge(engine.Customer{}, 0).Budget.Blocked {
 		issued.Warning = "the key is blocked, so the grant pays for nothing until that ends"
 	}
 	return issued, nil

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/api/jsonapi"
 	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fleet"
@@ -94,11 +94,11 @@ func (a *api) setOverride(c jsonapi.Call) (any, *Problem) {
 	if problem := cmp.Or(ruleProblem, limitProblem, ttlProblem); problem != nil {
 		return nil, problem
 	}
-	if err := override.Fits(&rule.Terms, gen.Config.Rule(rule.Name).Policy, rule.InFlight); err != nil {
+	if err := gen.Config.Rule(rule.Name).Fits(override); err != nil {
 		return nil, response.Problemf(http.StatusBadRequest, "%v", err)
 	}
-	key, problem := a.overriddenKey(c.Context(), gen, body.Rule, body.Key, engine.IsBlocked(override.Policy()))
-	if t, _ := jsonapi.FindTarget(gen, body.Rule, body.Key); problem != nil && body.Force && t.Unseen && gen.Config.Rule(rule.Name).CannotHave(t.Key) == "" {
+	key, problem := a.overriddenKey(c.Context(), gen, body.Rule, body.Key, override.IsBlocked())
+	if t, _ := jsonapi.FindTarget(c.Context(), gen, body.Rule, body.Key); problem != nil && body.Force && t.Unseen && gen.Config.Rule(rule.Name).CannotHave(t.Key) == "" {
 		key, problem = t.Key, nil
 	}
 	switch {
@@ -110,11 +110,11 @@ func (a *api) setOverride(c jsonapi.Call) (any, *Problem) {
 	return a.change(c, "override set", fleet.Override{Rule: rule.Name, Key: key, Limits: limits, Note: body.Note}, ttl)
 }
 
-func readLimits(written any) (limits []string, _ *engine.Override, _ *Problem) {
-	var override *engine.Override
-	limits, err := engine.LimitsInJSON(written)
+func readLimits(written any) (limits []string, _ *core.Policy, _ *Problem) {
+	var override *core.Policy
+	limits, err := request.LimitsInJSON(written)
 	if err == nil {
-		override, err = engine.ParseOverride(limits...)
+		override, err = request.ParseOverride(limits...)
 	}
 	if err != nil {
 		return nil, nil, response.Problemf(http.StatusBadRequest, "%v", err)
@@ -147,12 +147,9 @@ func (a *api) overriddenKey(ctx context.Context, gen *app.Generation, ruleName, 
 }
 
 func networkKey(ctx context.Context, gen *app.Generation, ruleName, text string, blocks bool) (key string, isNetwork bool) {
-	typed, policy := readTyped(ctx, gen, text), sluice.Unlimited()
-	if blocks {
-		policy = sluice.Blocked()
-	}
+	typed := readTyped(ctx, gen, text)
 	if rule := gen.ByName[ruleName]; rule != nil && typed.keys != nil {
-		key = request.OverrideKey(typed.keys[0], policy, rule.Spelling(), gen.Config.Proxies.IPv6Prefix)
+		key = request.OverrideKey(typed.keys[0], blocks, rule.Spelling(), gen.Config.Proxies.IPv6Prefix)
 	}
 	_, isNetwork = engine.NetworkOf(key)
 	return key, isNetwork
@@ -195,7 +192,7 @@ func (a *api) change(c jsonapi.Call, what string, o fleet.Override, ttl time.Dur
 		a.App.Logger.Warn("an override may not have been changed, as the store failed", "rule", o.Rule, "key", top.Cut(o.Key), "by", c.RemoteAddr)
 		return nil, response.Problemf(http.StatusServiceUnavailable, "the store failed, so the change may not have been made: %v", err)
 	}
-	changed := Changed{Override: describeOverride(o), Limits: a.convert(ctx, o), Shared: a.App.SharesStore(), Warnings: warnings}
+	changed := Changed{Override: describeOverride(o), Limits: a.limitsUnder(ctx, o), Shared: a.App.SharesStore(), Warnings: warnings}
 	lasts := "none"
 	if ttl > 0 {
 		lasts = durations.Format(ttl)

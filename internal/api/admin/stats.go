@@ -98,7 +98,7 @@ func (a *api) top(c jsonapi.Call) (any, *Problem) {
 		keys = gen.Counters.Top(rule.Name, counters.TopKeys)
 	}
 	for i := range keys {
-		keys[i].Plan = jsonapi.PlanName(rule, keys[i].Plan)
+		keys[i].Plan = jsonapi.PlanName(rule.Rule.Rule, keys[i].Plan)
 	}
 	return Top{keys}, nil
 }

@@ -11,13 +11,14 @@ import (
 	"github.com/sluice/sluice/internal/api/jsonapi"
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
 )
 
-// unseen is the error for text that this replica cannot match to a client. It may be a valid id, a typing
+// unseen is the error for text that cannot be matched to a client. It may be a valid id, a typing
 // mistake, or an API key whose lookup failed.
-const unseen = "this replica has not seen the client, and no bucket has its id; check the id, or type its API key, or give an override --force"
+const unseen = "no replica has seen the client, and no bucket has its id; check the id, or type its API key, or give an override --force"
 
 // typedKey is a caller as an operator has typed one. The text may be a secret, so no message repeats it.
 type typedKey struct {
@@ -83,11 +84,11 @@ func (t typedKey) guesses(rule *config.Rule) (keys []string) {
 }
 
 // cannotBe says why no request has a key under a rule, or returns "".
-func cannotBe(gen *app.Generation, rule *config.Rule, t jsonapi.Target) string {
-	keys, client := gen.Config.Identity.APIKeys, jsonapi.ClientPart(t.Key)
+func cannotBe(gen *app.Generation, rule *config.Rule, t app.Target) string {
+	keys, client := gen.Config.Identity.APIKeys, app.ClientPart(t.Key)
 	fault := rule.CannotHave(t.Key)
 	switch {
-	case t.Budget("").Overridden:
+	case t.Charge(engine.Customer{}, 0).Budget.Overridden:
 		return ""
 	case fault == "" && client != "" && keys != nil && keys.Lookup == nil && keys.ByKey[client] == nil:
 		return "no client has this id, so write it as api_key: and an id from identity.api_keys"
@@ -100,9 +101,9 @@ func cannotBe(gen *app.Generation, rule *config.Rule, t jsonapi.Target) string {
 
 // target finds the key that an operator means. It refuses a key that no request can have, since changing
 // that bucket would seem to work and have no effect.
-func (a *api) target(ctx context.Context, ruleName, text string) (jsonapi.Target, *Problem) {
+func (a *api) target(ctx context.Context, ruleName, text string) (app.Target, *Problem) {
 	gen := a.App.Current()
-	literal, problem := jsonapi.FindTarget(gen, ruleName, text)
+	literal, problem := jsonapi.FindTarget(ctx, gen, ruleName, text)
 	if problem != nil {
 		return literal, problem
 	}
@@ -112,7 +113,7 @@ func (a *api) target(ctx context.Context, ruleName, text string) (jsonapi.Target
 		if err != nil {
 			return literal, response.Problemf(http.StatusBadRequest, "%v", err)
 		}
-		return jsonapi.Target{Rule: literal.Rule, Key: key}, nil
+		return app.Target{Rule: literal.Rule, Subject: engine.Subject{Key: key}}, nil
 	}
 	if anyKey && hasState(ctx, literal) {
 		return literal, nil
@@ -120,13 +121,13 @@ func (a *api) target(ctx context.Context, ruleName, text string) (jsonapi.Target
 	typed := readTyped(ctx, gen, text)
 	fault := "the rule's key is " + rule.Key.String() + ", so type a key with its source, as in " + exampleKey(rule)
 	for _, key := range typed.keys {
-		t, _ := jsonapi.FindTarget(gen, ruleName, key) // the rule exists, and the key is not blank
+		t, _ := jsonapi.FindTarget(ctx, gen, ruleName, key) // the rule exists, and the key is not blank
 		if fault = cannotBe(gen, rule, t); fault == "" || hasState(ctx, t) || fault == unseen && hasAnyState(ctx, gen, key) || anyKey && key == typed.text && !t.Unseen {
 			return t, nil
 		}
 	}
 	for _, key := range typed.guesses(rule) {
-		if t, _ := jsonapi.FindTarget(gen, ruleName, key); hasState(ctx, t) {
+		if t, _ := jsonapi.FindTarget(ctx, gen, ruleName, key); hasState(ctx, t) {
 			return t, nil
 		}
 	}
@@ -153,27 +154,25 @@ func exampleKey(rule *config.Rule) string {
 }
 
 // hasState reports whether a key has a bucket, a ban or an override.
-func hasState(ctx context.Context, t jsonapi.Target) bool {
+func hasState(ctx context.Context, t app.Target) bool {
 	buckets, _ := readAll(ctx, t, nil) // the call that follows meets any failure again
-	return slices.ContainsFunc(buckets, func(b bucket) bool { return b.isStored() || b.budget.Overridden })
+	return slices.ContainsFunc(buckets, func(b bucket) bool { return b.isStored() || b.Budget.Overridden })
 }
 
 // hasAnyState is hasState under every rule that could have the key.
 func hasAnyState(ctx context.Context, gen *app.Generation, key string) bool {
 	return slices.ContainsFunc(gen.Config.Rules, func(rule *config.Rule) bool {
-		t, _ := jsonapi.FindTarget(gen, rule.Name, key) // the rule exists, and the key is not blank
+		t, _ := jsonapi.FindTarget(ctx, gen, rule.Name, key) // the rule exists, and the key is not blank
 		return rule.CannotHave(t.Key) == "" && hasState(ctx, t)
 	})
 }
 
 // plansFor returns the plans under which a call looks for a key's bucket, or nil for all of them.
-// It also gives the target its client's own terms.
-func (a *api) plansFor(ctx context.Context, t *jsonapi.Target, named string) ([]string, *Problem) {
+func (a *api) plansFor(t app.Target, named string) ([]string, *Problem) {
 	gen := a.App.Current()
 	var own []string
-	clients, _ := gen.Identifier.Clients(ctx, jsonapi.ClientPart(t.Key)) // reading the buckets meets any failure again
-	for _, client := range clients {
-		if *t = t.Of(client); !slices.Contains(own, strings.ToLower(client.Plan)) {
+	for _, client := range t.Clients {
+		if !slices.Contains(own, strings.ToLower(client.Plan)) {
 			own = append(own, strings.ToLower(client.Plan))
 		}
 	}

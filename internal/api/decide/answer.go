@@ -53,11 +53,14 @@ func resultOf(c *engine.Charge) Result {
 		// no wait to give, since the store may have carried the call out.
 		r.Verdict = Verdict{Degraded: true, Unavailable: true}
 	default:
-		r.Verdict = Verdict{Allowed: d.Allowed(), Remaining: d.Remaining(), Degraded: d.Degraded(), Unavailable: d.Unavailable()}
+		r.Verdict = Verdict{Allowed: d.Allowed(), Remaining: d.Left(), Degraded: d.Degraded(), Unavailable: d.Unavailable()}
 		if d.Allowed() || !d.Never() {
 			r.RetryAfterMS = new(jsonapi.Milliseconds(d.RetryAfter()))
 		}
-		r.Limits, r.BannedForMS = jsonapi.Limits(d), jsonapi.BannedFor(d)
+		for b := range d.Spendable {
+			r.Limits = append(r.Limits, jsonapi.LimitOf(&b))
+		}
+		r.BannedForMS = jsonapi.BannedFor(d)
 	}
 	return r
 }

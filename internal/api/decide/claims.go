@@ -1,7 +1,7 @@
 package decide
 
 import (
-	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -27,7 +27,7 @@ type claim struct {
 	Zone         string `json:"zone"`
 }
 
-// call is a JSON call that has been checked. Unlike those of a request, its charges may have an unlimited budget.
+// call is a JSON call that has been checked.
 type call struct {
 	charges []engine.Charge
 	// styles pairs with charges.
@@ -57,7 +57,7 @@ func readCall(gen *app.Generation, c jsonapi.Call, mayBeFree bool) (*call, *resp
 	}
 	read := &call{hasTTL: body.TTL != nil}
 	for i := 0; body.Claims[i] != nil; i++ {
-		next, problem := readClaim(gen, body.Claims[i], mayBeFree)
+		next, problem := readClaim(c.Context(), gen, body.Claims[i], mayBeFree)
 		if problem != nil {
 			problem.Detail = fmt.Sprintf("claims[%d]: %s", i, problem.Detail)
 			return nil, problem
@@ -70,27 +70,27 @@ func readCall(gen *app.Generation, c jsonapi.Call, mayBeFree bool) (*call, *resp
 	return read, problem
 }
 
-func readClaim(gen *app.Generation, text []byte, mayBeFree bool) (engine.Charge, *response.Problem) {
+func readClaim(ctx context.Context, gen *app.Generation, text []byte, mayBeFree bool) (engine.Charge, *response.Problem) {
 	c := claim{Cost: 1}
 	if problem := jsonapi.Decode("the claim", text, &c); problem != nil {
 		return engine.Charge{}, problem
 	}
-	t, problem := jsonapi.FindTarget(gen, c.Rule, c.Key)
+	t, problem := jsonapi.FindTarget(ctx, gen, c.Rule, c.Key)
 	if problem != nil {
 		return engine.Charge{}, problem
 	}
-	if t.Rule.Window != "" {
-		return engine.Charge{}, response.Problemf(http.StatusBadRequest, "%q is a rate_limit of Envoy's, which only its own service counts", t.Rule.Name)
+	if err := gen.CheckSpendable(ctx, gen.ByName[c.Rule], c.Key); err != nil {
+		return engine.Charge{}, response.Problemf(http.StatusBadRequest, "%.400s", err)
 	}
 	if t.Rule.InFlight && len(t.Key) > maxPermitKeyBytes {
 		return engine.Charge{}, response.Problemf(http.StatusBadRequest, "under an in-flight limit a key has at most %d bytes, as the permit holds it", maxPermitKeyBytes)
 	}
-	t.Account = cmp.Or(calendar.Account{Start: c.BillingStart, Zone: c.Zone}, t.Account)
-	if err := t.Account.Check(); err != nil {
+	stated := engine.Customer{Plan: c.Plan, Account: calendar.Account{Start: c.BillingStart, Zone: c.Zone}}
+	if err := stated.Account.Check(); err != nil {
 		return engine.Charge{}, response.Problemf(http.StatusBadRequest, "%v", err)
 	}
 	if c.Cost != 0 || !mayBeFree {
 		problem = jsonapi.CheckTokens("cost", c.Cost)
 	}
-	return engine.Charge{Rule: t.Rule, Budget: t.Budget(c.Plan), Key: t.Key, ShownKey: t.Key, Cost: c.Cost}, problem
+	return t.Charge(stated, c.Cost), problem
 }

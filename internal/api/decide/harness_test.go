@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/observe/counters"
 	"github.com/sluice/sluice/internal/testkit/fakeclock"
 )
@@ -155,8 +156,11 @@ func claim(rule, key string, cost int) string {
 
 func (s *service) remaining(rule, key string) int64 {
 	s.t.Helper()
-	r := s.gateway.Current().ByName[rule]
-	return must(r.Budget(key, "").Limiter.Inspect(s.t.Context(), key)).Remaining()
+	c := s.gateway.Current().ByName[rule].Rule.Rule.Resolve(engine.Subject{Key: key}, 1)
+	if err := c.Inspect(s.t.Context()); err != nil {
+		s.t.Fatal(err)
+	}
+	return c.Result.Remaining()
 }
 
 // describe returns the headers by which a proxy describes "METHOD URI".

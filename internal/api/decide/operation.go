@@ -53,7 +53,6 @@ func take(ctx context.Context, gen *app.Generation, c *call) (Answer, *response.
 	if admission.Err != nil {
 		return Answer{}, jsonapi.StoreProblem(admission.Err)
 	}
-	gen.Counters.Route(config.APIRoute).CountCosts(&admission)
 	answer := answerTo(c.charges)
 	if allowed && permit.ID != 0 {
 		answer.Permit = permit.String()
@@ -72,13 +71,7 @@ func charge(ctx context.Context, gen *app.Generation, c *call) (Answer, *respons
 	if problem := c.needTokens(); problem != nil {
 		return Answer{}, problem
 	}
-	counters := gen.Counters.Route(config.APIRoute)
-	engine.Spend(ctx, c.charges, counters)
-	for _, spent := range c.charges {
-		if spent.Result != nil && spent.Result.Allowed() {
-			counters.CountCost(spent.Rule.Name, spent.Cost)
-		}
-	}
+	engine.Spend(ctx, c.charges, gen.Counters.Route(config.APIRoute))
 	return answerTo(c.charges), nil
 }
 

@@ -77,7 +77,6 @@ func (c *call) admit(caller context.Context, takes []*descriptor, charges []engi
 	defer c.admission.Done()
 	c.admission.Wait(caller)
 	c.verdict = c.admission.Verdict
-	c.counters.CountCosts(&c.admission)
 	return c.admission.Err
 }
 
@@ -99,9 +98,9 @@ func (c *call) refuser() (refuser *descriptor) {
 	return refuser
 }
 
-// conclude sets the verdict, and counts what the engine has not: windows, checks that refuse, and the costs of both.
+// conclude sets the verdict, and counts what the engine has not: windows with their costs, and checks that refuse.
 func (c *call) conclude(elapsed time.Duration) {
-	if c.admission.Decision.Delay() > 0 {
+	if c.admission.Results.Delay() > 0 {
 		elapsed = c.admission.Verdict.Elapsed
 	}
 	c.verdict = engine.Verdict{Outcome: engine.Allowed, Elapsed: elapsed}
@@ -113,15 +112,15 @@ func (c *call) conclude(elapsed time.Duration) {
 			c.verdict.Outcome = engine.Unavailable
 		}
 	}
-	for _, d := range c.with(count, check, spend) {
+	for _, d := range c.with(count, check) {
 		charge := &d.charge
 		if charge.Result == nil || charge.Cost < 0 {
 			continue
 		}
-		if d.action == count || d.action == check && !charge.Result.Allowed() {
+		if d.action == count || !charge.Result.Allowed() {
 			c.counters.ObserveRule(charge)
 		}
-		if d.action == spend || d.action == count && c.verdict.Outcome == engine.Allowed {
+		if d.action == count && c.verdict.Outcome == engine.Allowed {
 			c.counters.CountCost(charge.Rule.Name, charge.Cost)
 		}
 	}

@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,9 +12,9 @@ import (
 	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
-	"github.com/sluice/sluice/internal/api/jsonapi"
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/middleware"
@@ -67,7 +68,7 @@ type call struct {
 }
 
 // read checks the whole of a call, before any of it is acted on.
-func (c *call) read(received *rls.RateLimitRequest) error {
+func (c *call) read(ctx context.Context, received *rls.RateLimitRequest) error {
 	switch {
 	case received.Domain == "":
 		return errors.New("the domain must not be empty")
@@ -87,7 +88,7 @@ func (c *call) read(received *rls.RateLimitRequest) error {
 			continue
 		}
 		d := &c.descriptors[i]
-		if err := d.resolve(c.gen, domain, received, sent); err != nil {
+		if err := d.resolve(ctx, c.gen, domain, received, sent); err != nil {
 			return fmt.Errorf("descriptors[%d]: %w", i, err)
 		}
 		if d.node != nil {
@@ -117,7 +118,7 @@ func (c *call) with(actions ...action) (found []*descriptor) {
 
 type entry struct{ key, value string }
 
-func (d *descriptor) resolve(gen *app.Generation, domain *config.Domain, received *rls.RateLimitRequest, sent *common.RateLimitDescriptor) error {
+func (d *descriptor) resolve(ctx context.Context, gen *app.Generation, domain *config.Domain, received *rls.RateLimitRequest, sent *common.RateLimitDescriptor) error {
 	hits := uint64(max(1, received.HitsAddend))
 	if own := sent.GetHitsAddend(); own != nil {
 		hits = own.Value
@@ -138,7 +139,7 @@ func (d *descriptor) resolve(gen *app.Generation, domain *config.Domain, receive
 	case d.node.Rule.Window != "":
 		d.chargeWindow(gen, entries, int64(min(hits, maxWindowHits)), sent.IsNegativeHits)
 	default:
-		return d.chargeRule(gen, entries, int64(min(hits, meter.MaxTokens)), sent.IsNegativeHits)
+		d.chargeRule(ctx, gen, entries, int64(min(hits, meter.MaxTokens)), sent.IsNegativeHits)
 	}
 	return nil
 }
@@ -162,7 +163,7 @@ func match(domain *config.Domain, entries []entry) *config.Descriptor {
 	return node
 }
 
-// useOwnLimit makes a limiter that lasts only for this call, so that such limits take no memory beyond their counts.
+// useOwnLimit makes a budget that lasts only for this call, so that such limits take no memory beyond their counts.
 func (d *descriptor) useOwnLimit(gen *app.Generation, domain *config.Domain, domainName string, own *common.RateLimitDescriptor_RateLimitOverride) error {
 	unit, multiplier := config.EnvoyUnits[strings.ToLower(own.Unit.String())], time.Duration(max(1, own.GetUnitMultiplier().GetValue()))
 	if unit == 0 || multiplier > meter.MaxPeriod*time.Microsecond/unit {
@@ -174,7 +175,7 @@ func (d *descriptor) useOwnLimit(gen *app.Generation, domain *config.Domain, dom
 		return err
 	}
 	d.node = &config.Descriptor{Rule: domain.RequestLimits, RateLimit: limit}
-	d.charge.Budget, err = gen.ByName[d.node.Rule.Name].WindowBudget(config.WindowName(domainName, limit.Period), policy)
+	d.charge.Budget, err = gen.ByName[d.node.Rule.Name].WindowBudget(config.WindowName(domainName, limit.Period), core.Policy(policy))
 	return err
 }
 
@@ -186,50 +187,37 @@ func (d *descriptor) chargeWindow(gen *app.Generation, entries []entry, hits int
 	for i, e := range entries {
 		parts[i] = request.DescriptorKeyPart(e.key, e.value)
 	}
-	c := &d.charge
-	c.Rule, c.Key, c.Cost = gen.ByName[d.node.Rule.Name].Rule.Rule, strings.Join(parts, request.KeyJoiner), hits
 	if negative {
-		c.Cost = -hits
+		hits = -hits
 	}
-	if c.Budget.Limiter == nil {
-		c.Budget = c.Rule.Budget("", "")
+	own := d.charge.Budget
+	d.action, d.charge = count, gen.ByName[d.node.Rule.Name].Rule.Rule.Resolve(engine.Subject{Key: strings.Join(parts, request.KeyJoiner)}, hits)
+	if own.Budget != nil {
+		d.charge.Budget = own
 	}
-	d.action, c.ShownKey = count, c.Key
 }
 
-func (d *descriptor) chargeRule(gen *app.Generation, entries []entry, hits int64, negative bool) error {
+func (d *descriptor) chargeRule(ctx context.Context, gen *app.Generation, entries []entry, hits int64, negative bool) {
 	rule := gen.ByName[d.node.Rule.Name]
 	var parts []string
-	var plan, blockedKey string
+	var stated engine.Customer
 	for _, e := range entries {
 		switch e.key {
 		case planEntry:
-			plan = e.value
+			stated.Plan = e.value
 		case addressEntry:
 			if addr, ok := request.ParseAddr(e.value); ok && request.Contains(rule.Exempt, addr) {
-				return nil
-			} else if ok && rule.BlocksAddresses() {
-				if budget, network := rule.BlockedAt(addr); budget.Blocked {
-					blockedKey = network
-				}
+				return
 			}
 			parts = append(parts, request.KeyPart("ip", e.value))
 		default:
 			parts = append(parts, request.RuleKeyPart(e.key, e.value))
 		}
 	}
-	// As in the gateway, a blocked address is blocked whatever else its key has.
-	key := cmp.Or(blockedKey, strings.Join(parts, request.KeyJoiner), "global")
-	target, problem := jsonapi.FindTarget(gen, rule.Name, key)
-	if problem != nil {
-		return problem
-	}
-	source, _, _ := strings.Cut(target.Key, ":")
 	// A check asks whether there is anything left, so it looks for one token.
-	d.charge = engine.Charge{Rule: target.Rule, Budget: target.Budget(plan), Key: target.Key, ShownKey: target.Key, Source: source, Cost: max(1, hits)}
-	d.style = rule.Style()
+	d.charge, d.style = gen.Target(ctx, rule, cmp.Or(strings.Join(parts, request.KeyJoiner), "global")).Charge(stated, max(1, hits)), rule.Style()
+	d.charge.Source, _, _ = strings.Cut(d.charge.Key, ":")
 	switch {
-	case d.charge.Budget.Unlimited:
 	case hits == 0:
 		d.action = check
 	case negative:
@@ -239,5 +227,4 @@ func (d *descriptor) chargeRule(gen *app.Generation, entries []entry, hits int64
 	default:
 		d.action = take
 	}
-	return nil
 }

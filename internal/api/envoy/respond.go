@@ -10,14 +10,14 @@ import (
 	"strings"
 	"time"
 
-	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/response"
@@ -66,20 +66,17 @@ func (d *descriptor) status() *rls.RateLimitResponse_DescriptorStatus {
 	return s
 }
 
-func hasBalance(result *sluice.Decision) bool {
+func hasBalance(result core.Results) bool {
 	_, known := result.Utilization()
 	return known
 }
 
 // describeRule gives a status the tightest of a rule's limits. Envoy takes Retry-After from the time until the reset.
-func describeRule(s *rls.RateLimitResponse_DescriptorStatus, name string, result *sluice.Decision) {
-	limits := slices.Collect(result.Limits())
-	if len(limits) > 0 {
-		l := slices.MinFunc(limits, func(a, b sluice.LimitState) int {
-			return cmp.Or(cmp.Compare(b.RetryAfter, a.RetryAfter), cmp.Compare(a.Remaining, b.Remaining))
-		})
-		s.CurrentLimit, s.LimitRemaining = currentLimit(name, l.Limit.Capacity, l.Limit.Period), clamp(l.Remaining)
-		s.DurationUntilReset = wholeSeconds(l.ResetAfter)
+func describeRule(s *rls.RateLimitResponse_DescriptorStatus, name string, result core.Results) {
+	if limits := slices.Collect(result.Spendable); len(limits) > 0 {
+		l := slices.MinFunc(limits, func(a, b core.Balance) int { return cmp.Or(cmp.Compare(b.Wait, a.Wait), cmp.Compare(a.Left, b.Left)) })
+		s.CurrentLimit, s.LimitRemaining = currentLimit(name, l.Capacity, core.Duration(l.Period)), clamp(l.Left)
+		s.DurationUntilReset = wholeSeconds(core.Duration(l.UntilFull))
 	}
 	if s.Code == rls.RateLimitResponse_OVER_LIMIT {
 		s.LimitRemaining = 0
@@ -111,7 +108,7 @@ func wholeSeconds(d time.Duration) *durationpb.Duration {
 }
 
 // tightestAsHeaders returns the headers that envoyproxy/ratelimit adds under LIMIT_RESPONSE_HEADERS_ENABLED.
-func tightestAsHeaders(statuses []*rls.RateLimitResponse_DescriptorStatus) []*core.HeaderValue {
+func tightestAsHeaders(statuses []*rls.RateLimitResponse_DescriptorStatus) []*corev3.HeaderValue {
 	var tightest *rls.RateLimitResponse_DescriptorStatus
 	for _, s := range statuses {
 		if s.CurrentLimit != nil && (tightest == nil || s.LimitRemaining < tightest.LimitRemaining || s.Code == rls.RateLimitResponse_OVER_LIMIT) {
@@ -121,7 +118,7 @@ func tightestAsHeaders(statuses []*rls.RateLimitResponse_DescriptorStatus) []*co
 	if tightest == nil {
 		return nil
 	}
-	return []*core.HeaderValue{
+	return []*corev3.HeaderValue{
 		{Key: "RateLimit-Limit", Value: strconv.FormatUint(uint64(tightest.CurrentLimit.RequestsPerUnit), 10)},
 		{Key: "RateLimit-Remaining", Value: strconv.FormatUint(uint64(tightest.LimitRemaining), 10)},
 		{Key: "RateLimit-Reset", Value: strconv.FormatInt(tightest.DurationUntilReset.GetSeconds(), 10)},
@@ -139,7 +136,7 @@ func (c *call) addRulesAnswer(answer *rls.RateLimitResponse) {
 	answer.RawBody = recorded.body
 	for _, name := range slices.Sorted(maps.Keys(recorded.header)) {
 		if !slices.Contains(envoysHeaders, name) {
-			answer.ResponseHeadersToAdd = append(answer.ResponseHeadersToAdd, &core.HeaderValue{Key: strings.ToLower(name), Value: recorded.header.Get(name)})
+			answer.ResponseHeadersToAdd = append(answer.ResponseHeadersToAdd, &corev3.HeaderValue{Key: strings.ToLower(name), Value: recorded.header.Get(name)})
 		}
 	}
 }

@@ -85,7 +85,7 @@ func (s *Service) authorized(r *http.Request) bool {
 func (s *Service) answer(ctx context.Context, gen *app.Generation, received *rls.RateLimitRequest, span app.Span) (answer *rls.RateLimitResponse, err error) {
 	c := &call{gen: gen, counters: gen.Counters.Route(config.EnvoyRoute)}
 	started := time.Now()
-	if err = c.read(received); err != nil {
+	if err = c.read(context.WithoutCancel(ctx), received); err != nil {
 		c.verdict.Outcome, err = engine.Invalid, status.Error(codes.InvalidArgument, err.Error())
 	} else if err = c.decide(ctx); err != nil {
 		err = status.Error(codes.Unavailable, err.Error())

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
+	"github.com/sluice/sluice/internal/meter"
 )
 
 // Limit is a bucket's balance under one limit. It is negative in debt.
@@ -16,21 +18,19 @@ type Limit struct {
 	Kind sluice.Refill `json:"kind,omitempty"`
 }
 
-// Limits returns the balances that a decision left.
-func Limits(d *sluice.Decision) []Limit {
-	limits := []Limit{}
-	for l := range d.Limits() {
-		limit := Limit{Name: l.Limit.Name, Capacity: l.Limit.Capacity, Remaining: l.Remaining, ResetAfterMS: Milliseconds(l.ResetAfter)}
-		if l.Limit.Refill == sluice.Calendar || l.Limit.Refill == sluice.InFlight {
-			limit.Kind = l.Limit.Refill
-		}
-		limits = append(limits, limit)
+// LimitOf returns a balance as the APIs show it.
+func LimitOf(b *core.Balance) Limit {
+	limit := Limit{Name: b.Limit.Name, Capacity: b.Capacity, Remaining: b.Left, ResetAfterMS: Milliseconds(core.Duration(b.UntilFull))}
+	if b.Limit.Calendar != nil {
+		limit.Kind = sluice.Calendar
+	} else if b.Limit.Kind.Has(meter.Held) {
+		limit.Kind = sluice.InFlight
 	}
-	return limits
+	return limit
 }
 
-// BannedFor returns the milliseconds that are left of a decision's ban, or 0.
-func BannedFor(d *sluice.Decision) int64 {
+// BannedFor returns the milliseconds that are left of a ban, or 0.
+func BannedFor(d core.Results) int64 {
 	left, _ := d.Ban()
 	return Milliseconds(left)
 }

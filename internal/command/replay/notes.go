@@ -61,7 +61,7 @@ func (j *judge) notes(d *doubts) []string {
 		}
 	}
 	for _, rule := range j.rules {
-		if rule.Requests == 0 && (rule.lackedKey+rule.lackedCost > 0 || rule.InFlight) {
+		if rule.Requests == 0 && (rule.lackedKey+rule.lackedCost > 0 || rule.InFlight()) {
 			notes = append(notes, fmt.Sprintf("The totals leave out the rule %q, which this log cannot judge.", rule.Name))
 		}
 	}
@@ -112,7 +112,7 @@ func (t *ruleTally) notes(identified bool) []string {
 	if t.lackedCost > 0 {
 		notes = append(notes, fmt.Sprintf("Not judged: %s whose cost is not in the log.", counted(t.lackedCost, "request")))
 	}
-	if t.InFlight {
+	if t.InFlight() {
 		notes = append(notes, "Not judged: a log does not say which requests were in flight together.")
 	}
 	if slices.ContainsFunc(t.Tests(), func(test request.Test) bool { return !test.InBody() }) {

@@ -112,8 +112,8 @@ func (r *reader) resolve(b *batch) *app.Route {
 		use := &limits.Uses[i]
 		charge, objection := use.Resolve(&r.caller, &use.Cost)
 		charge.Index = i
-		if charge.Rule != nil && charge.HoldsSlots() {
-			// A log does not say which requests overlapped.
+		if charge.Rule != nil && (charge.HoldsSlots() || charge.Budget.Unlimited) {
+			// A log does not say which requests overlapped, and an unlimited key meets no limit.
 			charge = engine.Charge{}
 		}
 		b.resolutions = append(b.resolutions, resolution{charge, objection})
@@ -124,7 +124,7 @@ func (r *reader) resolve(b *batch) *app.Route {
 // identify takes a logged identity, or else that of a logged API key.
 func (r *reader) identify(logged request.Request) request.Identity {
 	e := r.entry
-	who := request.Identity{User: e.User, Tenant: e.Tenant, APIKey: e.APIKey, Plan: e.Plan}
+	who := request.Identity{User: e.User, Tenant: e.Tenant, APIKey: e.APIKey, Plan: e.Plan, Client: engine.Customer{Plan: e.Plan}}
 	if who.IsNobody() {
 		who = r.apiKeys.Identify(logged)
 	}

@@ -45,6 +45,8 @@ type refusalCounts map[string]int64
 
 func (refusalCounts) ObserveRequest(engine.Verdict) {}
 
+func (refusalCounts) ObserveUsage([]engine.Charge) {}
+
 func (r refusalCounts) ObserveRule(c *engine.Charge) {
 	if !c.Result.Allowed() {
 		r[c.Rule.Name]++

@@ -7,11 +7,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 )
-
-// defaultKeep is a limiter's for buckets that start full.
-const defaultKeep = 10 * time.Minute
 
 // sizer finds what each key needs of "N per period", in the period and the refill
 // style of a policy's first limit, as if no other limit applied.
@@ -32,11 +30,10 @@ type sizedKey struct {
 	refillAt, fullAt int64
 }
 
-func newSizer(limiter sluice.Config, maxWait time.Duration) *sizer {
-	limit := limiter.Policy.Limits()[0]
+func newSizer(limit sluice.Limit, keep, maxWait time.Duration) *sizer {
 	return &sizer{
 		limit: limit, period: limit.Period.Microseconds(), firstRefill: limit.FirstRefill.UnixMicro(),
-		maxWait: maxWait.Microseconds(), keep: cmp.Or(limiter.Keep, defaultKeep).Microseconds(),
+		maxWait: maxWait.Microseconds(), keep: cmp.Or(keep, core.DefaultKeep).Microseconds(),
 	}
 }
 

@@ -78,7 +78,7 @@ func TestSuggestIsTheLeastThatARealLimiterNeeds(t *testing.T) {
 					lines = append(lines, sluiceLine(v.after, fields{"path": fmt.Sprint("/", v.cost), "status": map[bool]int{false: 200, true: 500}[v.failed]}))
 				}
 				got := *run(t, cfg, replay.Options{Suggest: 100}, lines...).Rules["r"].Suggested
-				expect(t, fmt.Sprint("key ", key), got, leastByTrial(t, cfg.Rules[0].LimiterConfig(nil), cfg.Rules[0].MaxWait, visits))
+				expect(t, fmt.Sprint("key ", key), got, leastByTrial(t, cfg.Rules[0].Config, cfg.Rules[0].MaxWait, visits))
 			}
 		})
 	}

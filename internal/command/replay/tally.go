@@ -93,10 +93,10 @@ func (t *ruleTally) count(c *engine.Charge, clock *timeline, refused, refunded b
 	}
 	s := t.sizers[c.Budget.Plan]
 	if s == nil {
-		if c.Budget.Limiter.Config().Policy.Limits()[0].Refill == sluice.Calendar {
+		if c.Budget.Policy.Limits()[0].Calendar != nil {
 			return
 		}
-		s = newSizer(c.Budget.Limiter.Config(), t.MaxWait)
+		s = newSizer(sluice.Policy(c.Budget.Policy).Limits()[0], t.Keep, t.MaxWait)
 		t.sizers[c.Budget.Plan] = s
 	}
 	s.observe(key, clock.last, c.Cost, refunded)

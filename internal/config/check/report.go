@@ -13,8 +13,8 @@ import (
 	"github.com/sluice/sluice/internal/calendar"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -147,7 +147,7 @@ func describeUse(cfg *config.Config, use config.Use) Rule {
 		rule.hasQuota = rule.hasQuota || hasLimit(policy, isQuota)
 	}
 	for _, policy := range r.Overrides {
-		if engine.IsBlocked(policy) {
+		if core.Policy(policy).IsBlocked() {
 			rule.Blocked++
 		}
 	}
@@ -158,7 +158,7 @@ func describeUse(cfg *config.Config, use config.Use) Rule {
 }
 
 func hasLimit(p sluice.Policy, wanted func(sluice.Limit) bool) bool {
-	return !engine.IsBlocked(p) && slices.ContainsFunc(p.Limits(), wanted)
+	return !core.Policy(p).IsBlocked() && slices.ContainsFunc(p.Limits(), wanted)
 }
 
 func isQuota(l sluice.Limit) bool { return l.Refill == sluice.Calendar }
@@ -184,7 +184,7 @@ func describePolicy(p sluice.Policy) string {
 	}
 	if p.String() == "" {
 		return fromEnvironment
-	} else if len(limits) == 0 || engine.IsBlocked(p) {
+	} else if len(limits) == 0 || core.Policy(p).IsBlocked() {
 		return p.String()
 	}
 	return strings.Join(limits, "; and ")

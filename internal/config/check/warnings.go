@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
-	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -94,7 +94,7 @@ func isAddress(s request.Source) bool { return s.Kind == "ip" }
 func (w *warnings) ofRoute(route *config.Route, capacities map[*config.Rule]int64) {
 	enforced := slices.DeleteFunc(slices.Clone(route.Uses), func(use config.Use) bool { return use.Rule.Shadow })
 	byAddress := slices.ContainsFunc(enforced, func(use config.Use) bool {
-		return use.Rule.Key.Has(isAddress) && !use.Rule.Key.Has(request.Source.ClientWritten) && !engine.IsBlocked(use.Rule.Policy)
+		return use.Rule.Key.Has(isAddress) && !use.Rule.Key.Has(request.Source.ClientWritten) && !core.Policy(use.Rule.Policy).IsBlocked()
 	})
 	for _, use := range enforced {
 		rule := use.Rule
@@ -169,13 +169,13 @@ func (w *warnings) ofBan(rule *config.Rule, kind stores.Kind) {
 func leasable(rule *config.Rule, lease time.Duration) bool {
 	tooSlow := func(l sluice.Limit) bool { return float64(l.Tokens)*float64(lease) < 2*float64(l.Period) }
 	return slices.ContainsFunc(rule.Policies(), func(p sluice.Policy) bool {
-		return len(p.Limits()) > 0 && !engine.IsBlocked(p) && !slices.ContainsFunc(p.Limits(), tooSlow)
+		return len(p.Limits()) > 0 && !core.Policy(p).IsBlocked() && !slices.ContainsFunc(p.Limits(), tooSlow)
 	})
 }
 
 func smallestCapacity(rule *config.Rule) int64 {
 	smallest := int64(math.MaxInt64)
-	for _, policy := range slices.DeleteFunc(rule.Policies(), engine.IsBlocked) {
+	for _, policy := range slices.DeleteFunc(rule.Policies(), func(p sluice.Policy) bool { return core.Policy(p).IsBlocked() }) {
 		for _, l := range policy.Limits() {
 			smallest = min(smallest, l.Capacity)
 		}

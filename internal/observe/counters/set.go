@@ -90,7 +90,7 @@ func (m *Monitor) NewSet(cfg *config.Config) *Set {
 // countedRoutes adds to the file's routes those that only have counters.
 func countedRoutes(cfg *config.Config) []*config.Route {
 	routes := slices.Clone(cfg.Routes)
-	if cfg.Decisions.Listen != "" {
+	if cfg.Decisions.Listen != "" || cfg.InProcess {
 		api := &config.Route{Name: config.APIRoute}
 		for _, r := range cfg.Rules {
 			if r.Window == "" {
@@ -153,10 +153,12 @@ func (r *Route) ObserveRule(c *engine.Charge) {
 	}
 }
 
-// CountCosts counts what a request that has ended has cost.
-func (r *Route) CountCosts(a *engine.Admission) {
-	for rule, cost := range a.Costs {
-		r.CountCost(rule, cost)
+// ObserveUsage counts what a request that has ended has cost.
+func (r *Route) ObserveUsage(charges []engine.Charge) {
+	for i := range charges {
+		if c := &charges[i]; !c.Rule.BuiltIn {
+			r.CountCost(c.Rule.Name, c.Settled())
+		}
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 )
 
 var bansDesc = prometheus.NewDesc("sluice_bans_total", "Bans that this replica began.", []string{"rule"}, nil)
@@ -14,7 +14,7 @@ var bansDesc = prometheus.NewDesc("sluice_bans_total", "Bans that this replica b
 type Bans struct{ atomic.Int64 }
 
 // Count adds the ban that a decision began, if it began one.
-func (b *Bans) Count(d *sluice.Decision) {
+func (b *Bans) Count(d core.Results) {
 	if _, began := d.Ban(); began {
 		b.Add(1)
 	}

@@ -84,8 +84,7 @@ func refusal(shadow bool) Outcome {
 	return Limited
 }
 
-// Count adds a decision. It takes flags and not the Decision, since each call of a Decision's method
-// copies all of it.
+// Count adds a decision.
 func (c *Decisions) Count(allowed, degraded, shadow bool) {
 	outcome := Allowed
 	if !allowed {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 )
 
 // Observations are whole millionths, so that a sum is one atomic addition.
@@ -70,7 +70,7 @@ func (h *histogram) metric(desc *prometheus.Desc, bounds []int64, labels ...stri
 type Utilization struct{ histogram }
 
 // Observe adds the fullest-spent limit of a decision, unless it consulted no bucket.
-func (u *Utilization) Observe(d *sluice.Decision, allowed bool) {
+func (u *Utilization) Observe(d core.Results, allowed bool) {
 	spent, consulted := d.Utilization()
 	if !allowed {
 		spent = 1

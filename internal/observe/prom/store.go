@@ -1,10 +1,13 @@
 package prom
 
 import (
+	"cmp"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice"
-	"github.com/sluice/sluice/internal/sealed"
+	"github.com/sluice/sluice/internal/core"
+	"github.com/sluice/sluice/internal/store/remote"
 )
 
 var (
@@ -22,7 +25,8 @@ var (
 // CollectStore sends a store's gauges and counters.
 func CollectStore(out chan<- prometheus.Metric, store *sluice.Store) {
 	stats := store.Stats()
-	background := sealed.Of(&stats)
+	_, _, background := (*core.Store)(store).Counts()
+	background = cmp.Or(background, &remote.Stats{})
 	upTo := make(map[float64]uint64, len(stats.BatchesUpTo))
 	for size, batches := range stats.BatchesUpTo {
 		upTo[float64(size)] = uint64(batches)
@@ -30,9 +34,9 @@ func CollectStore(out chan<- prometheus.Metric, store *sluice.Store) {
 	out <- Flag(storeUpDesc, stats.Up)
 	out <- Counter(storeErrorsDesc, stats.Errors)
 	out <- prometheus.MustNewConstHistogram(batchSizeDesc, uint64(stats.Batches), float64(stats.Calls), upTo)
-	out <- Gauge(settlementsQueuedDesc, background.SettlementsQueued)
-	out <- Counter(settlementsLostDesc, background.SettlementsLost)
-	out <- Counter(shadowDroppedDesc, background.ShadowDropped)
+	out <- Gauge(settlementsQueuedDesc, background.Postponed.Load())
+	out <- Counter(settlementsLostDesc, background.Lost.Load())
+	out <- Counter(shadowDroppedDesc, background.Dropped.Load())
 	out <- Gauge(memoryBucketsDesc, stats.MemoryBuckets)
 	out <- Counter(memoryEvictionsDesc, stats.MemoryEvictions)
 }

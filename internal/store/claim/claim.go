@@ -1,5 +1,5 @@
 // Package claim is the vocabulary that every store shares: a claim is one
-// operation on one bucket, and a profile is what a limiter's buckets have in common.
+// operation on one record, and a profile is what the records of one name have in common.
 package claim
 
 import "github.com/sluice/sluice/internal/meter"
@@ -13,17 +13,6 @@ type Claim struct {
 	Key     string
 	Op      meter.Op
 	Outcome
-}
-
-// Hints are extra instructions from the engine for a take-all. They are set on its first claim.
-type Hints struct {
-	// Failure is set if the store has just failed the same request. OnStoreError
-	// then decides, and the store is not asked again.
-	Failure error
-	// Screens sets meter.Op.Screens.
-	Screens bool
-	// Waiting, if set, is called when the take-all begins to wait for slots, and its result when that ends.
-	Waiting func() (done func())
 }
 
 // Outcome is what became of a Claim.
@@ -59,7 +48,7 @@ func DecideAll(claims []Claim) {
 	}
 	allowed := Allowed(claims)
 	for i := range claims {
-		if c := &claims[i]; allowed {
+		if c := &claims[i]; allowed || c.Op.Verb.Has(meter.Regardless) {
 			c.Bucket.Commit(c.Op, c.Result, c.Now)
 		} else {
 			c.Result.Taken = 0
@@ -90,8 +79,25 @@ func Agreed(claims []Claim) (taken, wait int64) {
 	return taken, wait
 }
 
+// Is reports whether c is on a kind of record that has a trait.
+func (c *Claim) Is(trait meter.KindTrait) bool { return c.Profile.Policy.Kind().Has(trait) }
+
 // OnSlots reports whether c is on an in-flight limit.
-func (c *Claim) OnSlots() bool { return c.Profile.Policy.Kind() == meter.InFlight }
+func (c *Claim) OnSlots() bool { return c.Is(meter.Held) }
+
+// Reads reports whether c only asks, so that nothing may be learnt from it that changes a later answer.
+func (c *Claim) Reads() bool {
+	return !c.Op.Verb.Has(meter.Writes) && c.Op.Verb != meter.Delete && !c.Op.Screens
+}
+
+// Durable reports whether c waits out an outage in a queue, after its caller has gone.
+func (c *Claim) Durable() bool { return c.Profile.Durable && c.Op.Verb.Has(meter.Corrects) }
+
+// PaidAt returns when the last n of the tokens that c has just taken begin to be paid for.
+func (c *Claim) PaidAt(n int64) int64 {
+	from, _ := c.Bucket.Payment(c.Op, c.Result, n, c.Now)
+	return from
+}
 
 // Allowed reports whether every decided claim was allowed.
 func Allowed(claims []Claim) bool {

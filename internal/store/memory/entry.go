@@ -43,19 +43,18 @@ type entry struct {
 	// refused is set from a refusal until the bucket is next seen full.
 	refused bool
 	at      int64
-	first   meter.Balance
+	first   [2]int64
 	extra   *overflow
 }
 
 // overflow is the part of a bucket that its entry has no room for.
 type overflow struct {
 	profile *claim.Profile
-	// shared marks the one overflow of all the profile's buckets that have one rate limit and no pause.
-	shared bool
-	pause  int64
-	second meter.Balance
-	rest   *[meter.MaxLimits - 2]meter.Balance
-	tally  meter.Tally
+	// shared marks the one overflow of all the profile's buckets that need none.
+	shared  bool
+	pause   int64
+	numbers [meter.InlineNumbers - 2]int64
+	rest    *meter.Rest
 }
 
 func sharedOverflow(profile *claim.Profile) *overflow {
@@ -68,17 +67,22 @@ func (e *entry) profile() *claim.Profile { return e.extra.profile }
 
 func (e *entry) load(b *meter.Bucket) {
 	extra := e.extra
-	b.Policy, b.At, b.Pause, b.Balances[0], b.Balances[1] = extra.profile.Policy, e.at, extra.pause, e.first, extra.second
-	b.Tally = extra.tally
-	if extra.rest != nil {
-		copy(b.Balances[2:], extra.rest[:])
-	}
+	b.Policy, b.At, b.Pause, b.Rest = extra.profile.Policy, e.at, extra.pause, extra.rest
+	*(*[2]int64)(b.Numbers[:]), *later(b) = e.first, extra.numbers
+}
+
+// later returns the numbers of b that an entry has no room for.
+func later(b *meter.Bucket) *[meter.InlineNumbers - 2]int64 {
+	return (*[meter.InlineNumbers - 2]int64)(b.Numbers[2:])
 }
 
 func (e *entry) store(b *meter.Bucket, profile *claim.Profile) {
-	e.at, e.first = b.At, b.Balances[0]
-	limits := len(b.Policy.Limits)
-	if limits == 1 && b.Pause == 0 && b.Tally == nil {
+	e.at, e.first = b.At, [2]int64(b.Numbers[:])
+	used := b.Pause
+	for _, n := range later(b) {
+		used |= n
+	}
+	if used == 0 && b.Rest == nil {
 		if !e.extra.shared || e.extra.profile != profile {
 			e.extra = sharedOverflow(profile)
 		}
@@ -88,13 +92,7 @@ func (e *entry) store(b *meter.Bucket, profile *claim.Profile) {
 		e.extra = &overflow{}
 	}
 	extra := e.extra
-	extra.profile, extra.pause, extra.second, extra.tally = profile, b.Pause, b.Balances[1], b.Tally
-	if limits > 2 {
-		if extra.rest == nil {
-			extra.rest = new([meter.MaxLimits - 2]meter.Balance)
-		}
-		copy(extra.rest[:], b.Balances[2:])
-	}
+	extra.profile, extra.pause, extra.numbers, extra.rest = profile, b.Pause, *later(b), b.Rest
 }
 
 func (e *entry) update(c *claim.Claim) {
@@ -103,6 +101,10 @@ func (e *entry) update(c *claim.Claim) {
 		profile = c.Profile
 	}
 	e.store(&c.Bucket, profile)
+	e.noteRefusal(c)
+}
+
+func (e *entry) noteRefusal(c *claim.Claim) {
 	if !c.Result.OK && c.Op.TurnsAway() {
 		e.refused = true
 	} else if e.refused && wasFull(&c.Bucket, c.Result.Taken) {
@@ -114,7 +116,7 @@ func (e *entry) update(c *claim.Claim) {
 // is empty again stays suspect, or a capacity of 1 would never be protected.
 func wasFull(b *meter.Bucket, spent int64) bool {
 	for i := range b.Policy.Limits {
-		if b.Balances[i].Tokens+spent < b.Policy.Limits[i].Capacity {
+		if b.Left(i)+spent < b.Policy.Limits[i].Capacity {
 			return false
 		}
 	}

@@ -156,16 +156,11 @@ func (sh *shard) weigh(i int, now meter.Instant) candidate {
 	}
 	b.Refill(now)
 	c := candidate{index: i, rank: rankNeverRefused, share: 1}
-	full := true
-	for j, l := range b.Policy.Limits {
-		c.share = min(c.share, float64(b.Balances[j].Tokens)/float64(l.Capacity))
-		full = full && b.Balances[j].Tokens >= l.Capacity
+	for j := range b.Policy.Limits {
+		c.share = min(c.share, float64(b.Left(j))/float64(b.Policy.Limits[j].Capacity))
 	}
-	if offences, isBan := b.Tally.(meter.Offences); isBan {
-		full = len(offences) == 0
-	}
-	switch {
-	case b.HoldsCredit(), !full && (e.profile().EvictLast || b.Policy.Kind() == meter.InFlight):
+	switch full := b.Unused(now); {
+	case b.HoldsCredit(), !full && b.Policy.Kind().Has(meter.Irreplaceable):
 		c.rank = rankCredit
 	case b.Pause > 0, !full && e.refused:
 		c.rank = rankRefused

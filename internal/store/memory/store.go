@@ -68,25 +68,25 @@ func (s *Store) Evictions() int64 { return s.evictions.Load() }
 type place struct {
 	shard *shard
 	identity
+	// index is that of the bucket's entry when it was loaded, or -1.
+	index int
 }
 
+// locate chooses the shard by the key alone, so that one lock covers all of a key's records.
 func (s *Store) locate(c *claim.Claim, p *place) {
-	hash := maphash.String(s.seed, c.Key) ^ c.Profile.NameHash
-	p.shard, p.hash = &s.shards[int(hash>>32)&(len(s.shards)-1)], uint32(hash)
+	hash := maphash.String(s.seed, c.Key)
+	p.shard, p.hash = &s.shards[int(hash>>32)&(len(s.shards)-1)], uint32(hash^c.Profile.NameHash)
 	p.key.set(c.Key)
 }
 
 func (p *place) find(c *claim.Claim) int { return p.shard.find(&p.identity, c.Profile) }
 
-// load reads c's bucket, and returns its index or -1.
-func (p *place) load(c *claim.Claim) int {
-	i := p.find(c)
-	if i < 0 {
+func (p *place) load(c *claim.Claim) {
+	if p.index = p.find(c); p.index < 0 {
 		c.Bucket.Policy = nil
 	} else {
-		p.shard.slots[i].load(&c.Bucket)
+		p.shard.slots[p.index].load(&c.Bucket)
 	}
-	return i
 }
 
 // Do runs one claim, at its Now.
@@ -94,9 +94,9 @@ func (s *Store) Do(c *claim.Claim) {
 	var p place
 	s.locate(c, &p)
 	p.shard.mu.Lock()
-	i := p.load(c)
+	p.load(c)
 	c.Decide()
-	s.save(c, &p, i)
+	s.save(c, &p)
 	p.shard.mu.Unlock()
 }
 
@@ -117,47 +117,60 @@ func (s *Store) Change(c *claim.Claim, change func()) {
 	s.locate(c, &p)
 	p.shard.mu.Lock()
 	defer p.shard.mu.Unlock()
-	i := p.load(c)
-	if i >= 0 && c.Bucket.Expired(c.Now) {
+	p.load(c)
+	if p.index >= 0 && c.Bucket.Expired(c.Now) {
 		c.Bucket.Policy = nil
-	} else if i >= 0 {
+	} else if p.index >= 0 {
 		c.Bucket.Open(c.Profile.Policy, meter.Peek, c.Now)
 	}
 	change()
-	c.Exists = c.Bucket.Policy != nil
+	if c.Exists = c.Bucket.Policy != nil; !c.Exists {
+		c.Op.Verb = meter.Delete
+	}
 	c.Save = c.Exists
-	s.save(c, &p, i)
+	s.save(c, &p)
 }
 
-// DoAll runs claims on distinct buckets as one step. Each claim goes to the
-// store at the same index. If that is nil, the caller loads and saves the claim.
-func DoAll(stores []*Store, claims []claim.Claim) {
+// DoAll runs claims on distinct buckets as one step, each at its Now. home gives the store of the i'th. If
+// that is nil, the caller loads and saves the claim.
+func DoAll(claims []claim.Claim, home func(i int) *Store) {
 	const usual = 4
-	places, locks := make([]place, 0, usual), make([]*shard, 0, usual)
-	for i := range claims {
-		places = append(places, place{})
-		if stores[i] == nil {
-			continue
-		}
-		claims[i].Now = stores[i].clock.Now()
-		stores[i].locate(&claims[i], &places[i])
-		locks = append(locks, places[i].shard)
+	places, locks := make([]place, usual), make([]*shard, 0, usual)
+	if len(claims) > usual {
+		places = make([]place, len(claims))
 	}
-	slices.SortFunc(locks, func(a, b *shard) int { return cmp.Compare(a.id, b.id) })
-	locks = slices.Compact(locks)
+	for i := range claims {
+		c, p := &claims[i], &places[i]
+		switch s := home(i); {
+		case s == nil:
+		case i > 0 && s == home(i-1) && c.Key == claims[i-1].Key:
+			*p = places[i-1]
+			p.hash ^= uint32(claims[i-1].Profile.NameHash ^ c.Profile.NameHash)
+		default:
+			s.locate(c, p)
+			locks = append(locks, p.shard)
+		}
+	}
+	if len(locks) > 1 {
+		slices.SortFunc(locks, func(a, b *shard) int { return cmp.Compare(a.id, b.id) })
+		locks = slices.Compact(locks)
+	}
 	for _, sh := range locks {
 		sh.mu.Lock()
 	}
 	for i := range claims {
-		if stores[i] != nil {
-			places[i].load(&claims[i])
+		if p := &places[i]; p.shard != nil {
+			p.load(&claims[i])
 		}
 	}
 	claim.DecideAll(claims)
+	moved := false
 	for i := range claims {
-		// Saving one claim can move another's entry, so each is found afresh.
-		if stores[i] != nil {
-			stores[i].save(&claims[i], &places[i], places[i].find(&claims[i]))
+		if p := &places[i]; p.shard != nil {
+			if moved {
+				p.index = p.find(&claims[i])
+			}
+			moved = home(i).save(&claims[i], p) || moved
 		}
 	}
 	for _, sh := range locks {
@@ -165,21 +178,28 @@ func DoAll(stores []*Store, claims []claim.Claim) {
 	}
 }
 
-// save writes a decided claim to the locked shard, where its index is i or -1.
-func (s *Store) save(c *claim.Claim, p *place, i int) {
-	sh := p.shard
+// save writes a decided claim to the locked shard, and reports whether other entries may have moved.
+func (s *Store) save(c *claim.Claim, p *place) (moved bool) {
+	sh, i := p.shard, p.index
 	switch {
 	case c.Save && i >= 0:
 		sh.slots[i].update(c)
 	case c.Save:
 		s.makeRoom(sh, c.Profile, c.Now)
 		sh.hold(&p.identity, c.Profile).update(c)
-	case i >= 0 && !c.Exists:
+		moved = true
+	case i < 0 || c.Reads():
+	case c.Exists:
+		sh.slots[i].noteRefusal(c)
+	default:
 		sh.release(i)
 		s.keys.Add(-1)
+		moved = true
 	}
 	sh.calls++
 	if sh.calls%sweepEvery == 0 {
 		s.sweepNext(sh, c.Now)
+		moved = true
 	}
+	return moved
 }

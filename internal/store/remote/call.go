@@ -58,7 +58,7 @@ type Call struct {
 
 	// ids holds each claim's bucket, for the refusal cache.
 	ids []bucketID
-	// spare and durable are from the profile's traits.
+	// spare and durable are from the profile's Handling.
 	spare, durable bool
 	// slots is set if any claim is on an in-flight limit.
 	slots bool

@@ -46,7 +46,7 @@ func quietRemote(t *testing.T, delay time.Duration) (*Remote, *slowExecutor) {
 }
 
 func peekOn(ctx context.Context, r *Remote) error {
-	return r.Do(ctx, []claim.Claim{{Profile: probeProfile, Op: meter.Op{Verb: meter.Peek}}})
+	return r.Do(ctx, []claim.Claim{{Profile: probeProfile, Op: meter.Op{Verb: meter.Peek}}}, meter.Instant{})
 }
 
 func TestDirectCallHoldsBackTheQueueAndClose(t *testing.T) {

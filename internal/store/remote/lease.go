@@ -91,6 +91,9 @@ func (l *lease) serves(p *claim.Profile) bool {
 func (l *lease) note(c *claim.Claim, now int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if c.Reads() && !l.serves(c.Profile) {
+		return
+	}
 	l.see(c, now)
 	switch {
 	case !c.Op.Verb.Has(meter.Refusable):

@@ -142,7 +142,7 @@ func (rc *refusalCache) record(calls []*Call) {
 		op := call.Claims[0].Op
 		// An offence may have begun a ban, which the cache can then answer for.
 		refused := call.Err == nil && (op.Verb == meter.Offend || op.TurnsAway() && !claim.Allowed(call.Claims))
-		if op.Verb == meter.Inspect || !refused && !rc.active.Load() {
+		if !refused && !rc.active.Load() {
 			continue
 		}
 		if !locked {
@@ -152,7 +152,7 @@ func (rc *refusalCache) record(calls []*Call) {
 		}
 		for i := range call.Claims {
 			// Another replica may free a slot at any moment.
-			if c := &call.Claims[i]; !c.OnSlots() {
+			if c := &call.Claims[i]; !c.OnSlots() && !c.Reads() {
 				rc.note(call.ids[i], c, refused, now)
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -92,23 +91,19 @@ func New(executor Executor, cfg Config) *Remote {
 	return r
 }
 
-// DoOne is Do for one claim, whose Now is the local time.
-func (r *Remote) DoOne(ctx context.Context, c *claim.Claim) error {
-	if c.Profile.Lease > 0 && c.Op.Verb.Has(meter.Refusable) {
-		if l := termsOf(c.Profile).first.Load(); l != nil && l.key == c.Key && l.spend(c, c.Now.Micros) {
+// Do runs claims on distinct buckets as one step, at the local time now. The first one's verb says how they
+// travel. In a refused take-all, a claim whose bucket was not consulted is left allowed and without a
+// Bucket. The error is a *Failure if the store is to blame.
+func (r *Remote) Do(ctx context.Context, claims []claim.Claim, now meter.Instant) error {
+	if c := &claims[0]; len(claims) == 1 && c.Profile.Lease > 0 && c.Op.Verb.Has(meter.Refusable) {
+		if l := termsOf(c.Profile).first.Load(); l != nil && l.key == c.Key && l.spend(c, now.Micros) {
 			return nil
 		}
 	}
-	claims := [1]claim.Claim{*c}
-	err := r.Do(ctx, claims[:])
-	c.Outcome = claims[0].Outcome
-	return err
+	return r.do(ctx, claims)
 }
 
-// Do runs claims with one verb on distinct buckets, as one step. In a refused
-// take-all, a claim whose bucket was not consulted is left allowed and without a
-// Bucket. The error is a *Failure if the store is to blame.
-func (r *Remote) Do(ctx context.Context, claims []claim.Claim) (err error) {
+func (r *Remote) do(ctx context.Context, claims []claim.Claim) (err error) {
 	patience := r.longestWait
 	r.noteRelease(claims)
 	if r.refusals != nil {
@@ -215,7 +210,7 @@ func (r *Remote) newCall(claims []claim.Claim) *Call {
 		c.Key, c.Cached = "", false
 	}
 	first := &claims[0]
-	call.spare, call.durable = first.Profile.Spare, slices.Contains(first.Profile.Durable, first.Op.Verb)
+	call.spare, call.durable = first.Profile.Spare, first.Durable()
 	call.answered.Store(false)
 	return call
 }

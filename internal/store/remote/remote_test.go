@@ -53,10 +53,10 @@ func remoteOn(t *testing.T, store *fakeStore) *Remote {
 	return r
 }
 
-func do(r *Remote, traits claim.Traits, verb meter.Verb) error {
+func do(r *Remote, handling claim.Handling, verb meter.Verb) error {
 	profile := claim.NewProfile("test", probeProfile.Policy)
-	profile.Traits = traits
-	return r.Do(context.Background(), []claim.Claim{{Profile: profile, Op: meter.Op{Verb: verb, N: 1}}})
+	profile.Handling = handling
+	return r.Do(context.Background(), []claim.Claim{{Profile: profile, Op: meter.Op{Verb: verb, N: 1}}}, meter.Instant{})
 }
 
 func expect[T comparable](t *testing.T, what string, got, want T) {
@@ -75,12 +75,12 @@ func TestNodesThatHaveLeftAreForgotten(t *testing.T) {
 			// Half of the nodes fail before they leave.
 			store.down.Store(i%2 == 0)
 			for range failuresToOpen {
-				_ = do(r, claim.Traits{}, meter.Peek)
+				_ = do(r, claim.Handling{}, meter.Peek)
 			}
 		}
 		time.Sleep(2 * retireAfter)
 		synctest.Wait()
-		expect(t, "the error of a call after the rest", do(r, claim.Traits{}, meter.Peek), nil)
+		expect(t, "the error of a call after the rest", do(r, claim.Handling{}, meter.Peek), nil)
 		expect(t, "nodes and outages", [2]int64{int64(len(r.nodes)), r.Stats.Outages.Load()}, [2]int64{1, 0})
 		if grown := runtime.NumGoroutine() - goroutines; grown > 5 {
 			t.Errorf("%d goroutines are left", grown)
@@ -95,7 +95,7 @@ func TestACallWaitsBehindAStoreThatAnswersForAtMostFourTimeouts(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 1 + 5*maxBatchClaims {
 			callers.Go(func() {
-				if do(r, claim.Traits{}, meter.Peek) == nil {
+				if do(r, claim.Handling{}, meter.Peek) == nil {
 					answered.Add(1)
 				}
 			})
@@ -114,12 +114,12 @@ func TestSpareCallsYieldAndAreBounded(t *testing.T) {
 		var spares sync.WaitGroup
 		for range 1 + maxSpareCalls + 7 {
 			spares.Go(func() {
-				expect(t, "a spare call blames the store", IsFailure(do(r, claim.Traits{Spare: true}, meter.Peek)), false)
+				expect(t, "a spare call blames the store", IsFailure(do(r, claim.Handling{Spare: true}, meter.Peek)), false)
 			})
 			synctest.Wait()
 		}
 		start := time.Now()
-		expect(t, "the error of an ordinary call", do(r, claim.Traits{}, meter.Peek), nil)
+		expect(t, "the error of an ordinary call", do(r, claim.Handling{}, meter.Peek), nil)
 		expect(t, "its wait", time.Since(start), 40*time.Millisecond)
 		spares.Wait()
 		expect(t, "calls dropped", r.Stats.Dropped.Load(), 7)
@@ -131,7 +131,7 @@ func TestDurableCallsArriveOnceOrAreCounted(t *testing.T) {
 		store := &fakeStore{}
 		r := remoteOn(t, store)
 		surcharge := func() {
-			expect(t, "the caller hears of the failure", IsFailure(do(r, claim.Traits{Durable: []meter.Verb{meter.Surcharge}}, meter.Surcharge)), true)
+			expect(t, "the caller hears of the failure", IsFailure(do(r, claim.Handling{Durable: true}, meter.Surcharge)), true)
 		}
 		counts := func() [3]int64 { return [3]int64{store.tokens.Load(), r.Stats.Postponed.Load(), r.Stats.Lost.Load()} }
 

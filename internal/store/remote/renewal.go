@@ -114,7 +114,7 @@ func (t *holdings) renew() {
 func (p localPermit) remainder(now time.Time) *claim.Profile {
 	limit := p.profile.Policy.Limits[0]
 	limit.Lasts = p.ends.Sub(now).Microseconds()
-	return &claim.Profile{Policy: meter.NewPolicy([]meter.Limit{limit}, p.profile.Policy.Terms), Traits: p.profile.Traits}
+	return &claim.Profile{Policy: meter.NewPolicy([]meter.Limit{limit}, p.profile.Policy.Terms), Handling: p.profile.Handling}
 }
 
 func holdCall(key string, profile *claim.Profile, n int64) *Call {

@@ -46,7 +46,7 @@ func (r *Remote) doAcrossHashSlots(ctx context.Context, claims []claim.Claim, pa
 		}
 	default:
 		for _, g := range groups {
-			if err != nil && !slices.Contains(g.claims[0].Profile.Durable, verb) {
+			if err != nil && !g.claims[0].Durable() {
 				break
 			}
 			err = cmp.Or(send(ctx, g), err)
@@ -104,7 +104,10 @@ func (r *Remote) agreeAfterSteps(ctx context.Context, groups []hashSlotGroup) {
 			all = append(all, &g.claims[i])
 		}
 	}
-	outlasted := slices.IndexFunc(all, func(c *claim.Claim) bool { return longest > 0 && c.Bucket.Outlasts(longest, c.Now) })
+	outlasted := slices.IndexFunc(all, func(c *claim.Claim) bool {
+		_, until := c.Bucket.Payment(c.Op, c.Result, c.Result.Taken, c.Now)
+		return longest > 0 && until != meter.Never && longest >= until-c.Now.Micros
+	})
 	for _, c := range all {
 		if outlasted >= 0 {
 			r.giveBack(ctx, c, c.Result.Taken)
@@ -153,15 +156,14 @@ func breadth(c *claim.Claim) int64 {
 // spent, which errs on the side of the limit.
 func (r *Remote) giveBack(ctx context.Context, c *claim.Claim, n int64) {
 	c.Result.Taken -= n
-	if n == 0 || c.Profile.Policy.Kind() == meter.Ban {
+	if n == 0 || !c.Is(meter.Balanced) {
 		return
 	}
-	undo := []claim.Claim{{Profile: c.Profile, Key: c.Key, Op: meter.Op{Verb: meter.Rebate, N: n, Paid: c.Bucket.PaidAt(n, c.Now)}}}
-	before := c.Bucket
-	before.Apply(meter.Op{Verb: meter.Credit, N: n}, c.Now)
-	// A quota's Rebate restores its credit unaided.
-	if before.Tally == nil && before.HoldsCredit() {
-		undo[0].Op.Verb = meter.Credit
+	undo := []claim.Claim{{Profile: c.Profile, Key: c.Key, Op: meter.Op{Verb: meter.Rebate, N: n, Paid: c.PaidAt(n)}}}
+	if restore, before := (meter.Op{Verb: meter.Restore, N: n}), c.Bucket; c.Is(meter.Rate) {
+		if before.Apply(restore, c.Now); before.HoldsCredit() {
+			undo[0].Op = restore
+		}
 	}
 	r.noteRelease(undo)
 	if r.send(ctx, undo, r.longestWait) == nil && undo[0].Exists {

@@ -78,7 +78,7 @@ func Run(t *testing.T, clock *fakeclock.Clock, open func(*testing.T, sluice.Poli
 			subject := open(t, policyOf(t, tr.Limits))
 			for i, s := range tr.Steps {
 				clock.Set(time.UnixMicro(s.At))
-				d, err := s.apply(t, subject)
+				d, err := s.apply(t, subject, uint32(i+1))
 				if err != nil || d.Degraded() {
 					t.Fatalf("step %d (%s): %v", i, s.Op, errors.Join(err, d.Cause()))
 				}
@@ -137,7 +137,8 @@ func policyOf(t *testing.T, limits []limit) sluice.Policy {
 	return policy
 }
 
-func (s step) apply(t *testing.T, subject Subject) (sluice.Decision, error) {
+// apply gives a change a version. The traces know nothing of replicas that could undo one.
+func (s step) apply(t *testing.T, subject Subject, version uint32) (sluice.Decision, error) {
 	t.Helper()
 	switch s.Op {
 	case "take":
@@ -161,7 +162,7 @@ func (s step) apply(t *testing.T, subject Subject) (sluice.Decision, error) {
 		if !known {
 			return sluice.Decision{}, errors.New("unknown on_change " + s.OnChange)
 		}
-		if err := subject.SetPolicy(policyOf(t, s.Limits).WithOnChange(how)); err != nil {
+		if err := subject.SetPolicy(policyOf(t, s.Limits).WithOnChange(how).WithVersion(version)); err != nil {
 			return sluice.Decision{}, err
 		}
 		return subject.Peek(0)

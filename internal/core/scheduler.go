@@ -1,15 +1,14 @@
-package sluice
+package core
 
 import (
 	"container/list"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/sealed"
-	"github.com/sluice/sluice/internal/store/claim"
 )
 
 // No replica is told when another one frees a slot, so the first waiter in a queue polls the store. It
@@ -19,8 +18,8 @@ const (
 	longestSlotPoll  = 250 * time.Millisecond
 )
 
-// slotQueues has a queue of waiting callers for each key whose slots are all taken.
-type slotQueues struct {
+// scheduler has a queue of waiting callers for each key whose slots are all taken.
+type scheduler struct {
 	// waiting counts the waiters of all queues. While it is 0, callers skip the lock.
 	waiting atomic.Int64
 
@@ -30,11 +29,9 @@ type slotQueues struct {
 
 type queueID struct{ name, key string }
 
-func (d *Decision) queueID() queueID { return queueID{d.limiter.profile.Name, d.claim.Key} }
-
 // waiter is one caller in a queue.
 type waiter struct {
-	queues  *slotQueues
+	queues  *scheduler
 	id      queueID
 	element *list.Element
 	// arrived decides the caller's place in the queue, and until is when it gives up.
@@ -46,18 +43,20 @@ type waiter struct {
 }
 
 // join puts a caller in a queue. With onlyIfBusy, it returns nil if nobody else is waiting.
-func (qs *slotQueues) join(id queueID, arrived time.Time, maxWait int64, onlyIfBusy bool) *waiter {
+func (qs *scheduler) join(id queueID, arrived time.Time, maxWait int64, onlyIfBusy bool) *waiter {
 	if onlyIfBusy && qs.waiting.Load() == 0 {
 		return nil
 	}
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	w := &waiter{queues: qs, id: id, arrived: arrived, until: arrived.Add(micros(maxWait)), woken: make(chan struct{}, 1)}
+	w := &waiter{queues: qs, id: id, arrived: arrived, until: arrived.Add(Duration(maxWait)), woken: make(chan struct{}, 1)}
 	queue := qs.byID[id]
 	if queue == nil && onlyIfBusy {
 		return nil
 	} else if queue == nil {
-		queue = list.New()
+		if queue = list.New(); qs.byID == nil {
+			qs.byID = map[queueID]*list.List{}
+		}
 		qs.byID[id] = queue
 	}
 	// A caller that tried the store first may have arrived before some who are queued already.
@@ -75,7 +74,7 @@ func (qs *slotQueues) join(id queueID, arrived time.Time, maxWait int64, onlyIfB
 }
 
 // wake tells the first waiter of a queue, if there is one, to try again.
-func (qs *slotQueues) wake(id queueID) {
+func (qs *scheduler) wake(id queueID) {
 	if qs.waiting.Load() == 0 {
 		return
 	}
@@ -134,19 +133,19 @@ func (w *waiter) await(ctx context.Context) error {
 	}
 }
 
-func (c *Claim) waitsForSlots() bool {
-	return c.op.Time > 0 && c.limiter != nil && c.limiter.config.Policy.inFlight()
-}
+func (c *Claim) waitsForSlots() bool { return c.Op.Time > 0 && c.Budget.Policy.InFlight() }
+
+func (c *Claim) queueID() queueID { return queueID{c.Budget.profiles[0].Name, c.Key} }
 
 // joinQueue puts a caller in the queue for c's slots.
 func (c *Claim) joinQueue(arrived time.Time, onlyIfBusy bool) *waiter {
-	return c.limiter.config.Store.queues.join(queueID{c.limiter.members[0].profile.Name, c.key}, arrived, c.op.Time, onlyIfBusy)
+	return c.Budget.Settings.Store.scheduler.join(c.queueID(), arrived, c.Op.Time, onlyIfBusy)
 }
 
-// takeWhenSlotsAreFree tries a take-all again and again, for as long as only slots are
+// takeWhenSlotsAreFree tries some claims again and again, for as long as only slots are
 // lacking. It holds and spends nothing meanwhile.
-func takeWhenSlotsAreFree(ctx context.Context, claims []Claim) (Decision, error) {
-	arrived, hints := time.Now(), sealed.Get(claims[0].engineHints)
+func takeWhenSlotsAreFree(ctx context.Context, claims []Claim, results Results, o Options) error {
+	arrived := time.Now()
 	var w *waiter
 	defer func() { w.leave() }()
 	for i := 0; w == nil && i < len(claims); i++ {
@@ -156,49 +155,54 @@ func takeWhenSlotsAreFree(ctx context.Context, claims []Claim) (Decision, error)
 	}
 	if w != nil {
 		// A request that is blocked, banned or out of tokens must not take up a place in the queue.
-		if d, err := decideOnce(ctx, claims, meter.Peek, claim.Hints{Screens: true, Failure: hints.Failure}); err != nil || !d.Allowed() {
-			return d, err
+		screened := slices.Clone(claims)
+		for i := range screened {
+			screened[i].Op.Verb, screened[i].Op.Screens = meter.Peek, true
+		}
+		if err := decide(ctx, screened, results, o); err != nil || !results.Allowed() {
+			return err
 		}
 	}
 	for {
 		if w != nil {
-			if hints.Waiting != nil {
-				defer hints.Waiting()()
+			if o.Waiting != nil {
+				defer o.Waiting()()
 			}
-			hints.Waiting, hints.Failure = nil, nil
+			o = Options{}
 			if err := w.await(ctx); err != nil {
-				return Decision{}, err
+				return err
 			}
 		}
-		d, err := decideOnce(ctx, claims, meter.Take, hints)
-		if err != nil || d.Allowed() {
-			return d, err
+		clear(results)
+		if err := claims[0].Budget.Settings.Store.usable(ctx); err != nil {
+			return err
 		}
-		lacking := d.claimToWaitFor(claims, arrived)
-		if lacking < 0 {
-			return d, nil
+		if err := decide(ctx, claims, results, o); err != nil || results.Allowed() {
+			return err
 		}
-		if w == nil || w.id != d.parts[lacking].parts[0].queueID() {
+		lacking := claimToWaitFor(claims, results, arrived)
+		if lacking == nil {
+			return nil
+		}
+		if w == nil || w.id != lacking.queueID() {
 			w.leave()
-			w = claims[lacking].joinQueue(arrived, false)
+			w = lacking.joinQueue(arrived, false)
 		}
 	}
 }
 
-// claimToWaitFor returns the index of a claim whose slots are worth waiting for,
-// or -1 if anything else refused the take-all.
-func (d *Decision) claimToWaitFor(claims []Claim, arrived time.Time) int {
-	lacking := -1
-	for i := range d.parts {
-		part := &d.parts[i]
-		if part.Allowed() {
+// claimToWaitFor returns a claim whose slots are worth waiting for, or nil if anything else was refused.
+func claimToWaitFor(claims []Claim, results Results, arrived time.Time) (lacking *Claim) {
+	for i := range claims {
+		c, r := &claims[i], results[i:i+1]
+		if r.Allowed() {
 			continue
 		}
-		banned, _ := part.ban()
-		if !claims[i].waitsForSlots() || part.Never() || part.Unavailable() || banned > 0 || time.Since(arrived) >= micros(claims[i].op.Time) {
-			return -1
+		banned, _ := r.Ban()
+		if !c.waitsForSlots() || r.Never() || r.Unavailable() || banned > 0 || time.Since(arrived) >= Duration(c.Op.Time) {
+			return nil
 		}
-		lacking = i
+		lacking = c
 	}
 	return lacking
 }

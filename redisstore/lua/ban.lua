@@ -1,11 +1,11 @@
--- Bans, as in internal/meter/offences.go. A record keeps its offences as they are stored.
+-- Bans, as in internal/meter/ban.go. A record keeps its offences as they are stored.
 
-local function offencesKind()
-  local offences = {}
+local function banKind()
+  local ban = {}
 
-  function offences.decode(data)
+  function ban.decode(data)
     local size = #data
-    if size < 18 or size % 8 ~= 2 or size >= 18 + 8 * meter.MaxOffences then
+    if size % 8 ~= 2 or size >= 18 + 8 * meter.MaxOffences then
       return nil
     end
     local at, pause = unpackAt('<i8i8', data, 3)
@@ -18,26 +18,30 @@ local function offencesKind()
     return {policy = false, changed = false, at = at, pause = pause, times = data:sub(19)}
   end
 
-  function offences.encode(record)
-    return pack('<BBi8i8', 2, meter.Ban, record.at, record.pause) .. record.times
+  function ban.encode(record, prefix)
+    return pack('<c0i8i8', prefix, record.at, record.pause) .. record.times
   end
 
-  function offences.create(record)
+  function ban.create(record)
     record.times = ''
   end
 
-  function offences.advance() end
+  function ban.advance() end
 
-  function offences.matters(record)
+  function ban.stores(verb, found)
+    return verb == meter.Offend or found and verb == meter.Reset
+  end
+
+  function ban.retention(record)
     local times, within = record.times, record.policy[1].period
     return times == '' and 0 or within - min(record.at - unpackAt('<i8', times, #times - 7), within)
   end
 
-  function offences.judge(record, verb, n)
+  function ban.judge(record, verb, n)
     return not (record.pause > 0 and (meter.Refusable(verb) or meter.Waits(verb))) and n or nil, 0
   end
 
-  function offences.commit(record, verb)
+  function ban.commit(record, verb)
     if verb == meter.Reset then
       record.times = ''
     elseif verb == meter.Offend and record.pause == 0 then
@@ -52,5 +56,5 @@ local function offencesKind()
     end
   end
 
-  return offences
+  return ban
 end

@@ -1,0 +1,92 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/identity"
+	"github.com/sluice/sluice/internal/middleware"
+	"github.com/sluice/sluice/internal/request"
+	"github.com/sluice/sluice/internal/store/remote"
+)
+
+// Target is whom a caller means who spells out a key, as the JSON API, Envoy, operators and rulefile do.
+type Target struct {
+	Rule *engine.Rule
+	// Subject has the terms of the key's client, if it has one.
+	engine.Subject
+	// Clients has that client once for each of its API keys.
+	Clients []identity.Client
+	// Unseen says that the key names a client whom no replica is known to have looked up.
+	Unseen bool
+}
+
+// Target resolves a key as the gateway would resolve a request that has it.
+func (gen *Generation) Target(ctx context.Context, rule *middleware.Rule, key string) Target {
+	t := Target{Rule: rule.Rule.Rule, Subject: engine.Subject{Key: request.CanonicalKey(key, rule.Spelling())}}
+	if rule.BlocksAddresses() && !t.Charge(engine.Customer{}, 1).Budget.Blocked {
+		// A blocked address is blocked whatever else its key has, and however large the network that shares it.
+		for _, part := range request.SplitKey(key) {
+			if addr, isAddress := request.ParseAddr(strings.TrimPrefix(part, "ip:")); isAddress && strings.HasPrefix(part, "ip:") {
+				if network, blocked := rule.BlockedAt(addr); blocked {
+					t.Key = network
+				}
+			}
+		}
+	}
+	keys, client := gen.Config.Identity.APIKeys, ClientPart(t.Key)
+	if keys == nil || client == "" {
+		return t
+	}
+	var err error
+	if t.Clients, err = gen.Identifier.Clients(ctx, client); err != nil {
+		t.Doubt = &remote.Failure{Cause: err}
+	} else if t.Clients != nil {
+		t.Customer = t.Clients[0].Customer()
+	}
+	t.Unseen = t.Clients == nil && keys.Lookup != nil
+	return t
+}
+
+// Charge returns what the rule charges the target. A plan or an account that the caller states wins over
+// the client's.
+func (t Target) Charge(stated engine.Customer, cost int64) engine.Charge {
+	t.Plan, t.Account = cmp.Or(stated.Plan, t.Plan), cmp.Or(stated.Account, t.Account)
+	return t.Rule.Resolve(t.Subject, cost)
+}
+
+// ClientPart returns the part of a key that names a client, such as api_key:alice, or "".
+func ClientPart(key string) string {
+	for _, part := range request.SplitKey(key) {
+		if strings.HasPrefix(part, "api_key:") {
+			return part
+		}
+	}
+	return ""
+}
+
+// CheckSpendable returns an error if a service may not spend from a key under a rule. A client's bare id
+// would silently get a fresh quota, beside the one that its requests spend from.
+func (gen *Generation) CheckSpendable(ctx context.Context, rule *middleware.Rule, key string) error {
+	if rule.Window != "" {
+		return fmt.Errorf("%q is a rate_limit of Envoy's, which only its own service counts", rule.Name)
+	}
+	byClient := slices.Contains(slices.Concat(gen.Config.Rule(rule.Name).Key...), request.Source{Kind: "api_key"})
+	if !byClient || ClientPart(key) != "" {
+		return nil
+	}
+	spelled := request.KeyPart("api_key", strings.TrimSpace(key))
+	// An id may hold a colon. Only a key that begins with a key source is surely none.
+	source, _, _ := strings.Cut(key, ":")
+	if slices.Contains(request.SourceKinds(), source) {
+		return nil
+	}
+	if clients, _ := gen.Identifier.Clients(ctx, spelled); clients != nil { // the take meets any failure again
+		return fmt.Errorf("the key %q is a client's id; write it as %q, as the gateway does", key, spelled)
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package core
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/store/claim"
+)
+
+// Balance is how a key stands under one limit.
+type Balance struct {
+	Limit *meter.Limit
+	meter.Reading
+	// Wait is, for a refusal, this limit's own wait.
+	Wait int64
+}
+
+// ResetsAt returns when a quota's period ends, or else the second in which a limit is full again. It is
+// zero for slots.
+func (b *Balance) ResetsAt(now time.Time) time.Time {
+	switch {
+	case b.Limit.Kind.Has(meter.Held):
+		return time.Time{}
+	case b.Limit.Calendar != nil:
+		return time.UnixMicro(b.End).In(b.Limit.Calendar.Zone)
+	default:
+		return now.Add(Duration(min(b.UntilFull, meter.MaxWait)) + time.Second - 1).Truncate(time.Second)
+	}
+}
+
+// shows reports whether a record was consulted, and has a balance.
+func shows(c *claim.Claim) bool { return c.Bucket.Policy != nil && c.Is(meter.Balanced) }
+
+// Balances yields the balance under each limit that was consulted.
+func (rs Results) Balances(yield func(Balance) bool) {
+	for _, c := range rs.all {
+		if !shows(c) {
+			continue
+		}
+		for _, i := range c.Bucket.Policy.Order {
+			b := Balance{Limit: &c.Bucket.Policy.Limits[i], Reading: c.Bucket.Read(i, c.Now)}
+			if !c.Result.OK {
+				b.Wait = c.Bucket.LimitWait(i, c.Op, c.Now)
+			}
+			if !yield(b) {
+				return
+			}
+		}
+	}
+}
+
+// Spendable is Balances as a client is told them. While its key is paused or banned, it has nothing left.
+func (rs Results) Spendable(yield func(Balance) bool) {
+	halted := rs.halted()
+	for b := range rs.Balances {
+		if halted > 0 {
+			b.Left, b.UntilFull = min(b.Left, 0), max(b.UntilFull, halted)
+		}
+		if halted > 0 && !rs.Allowed() {
+			b.Wait = max(b.Wait, halted)
+		}
+		if !yield(b) {
+			return
+		}
+	}
+}
+
+// halted returns the time that is left of any pause or ban.
+func (rs Results) halted() (longest int64) {
+	for _, c := range rs.all {
+		longest = max(longest, c.Bucket.PauseWait(c.Now))
+	}
+	return longest
+}
+
+// Remaining returns the smallest balance, or 0 if no limit was consulted.
+func (rs Results) Remaining() (least int64) {
+	known := false
+	for _, c := range rs.all {
+		if shows(c) && (!known || c.Bucket.Available() < least) {
+			least, known = c.Bucket.Available(), true
+		}
+	}
+	return least
+}
+
+// Left is Remaining as a client is told it. See Spendable.
+func (rs Results) Left() int64 {
+	if rs.halted() > 0 {
+		return min(rs.Remaining(), 0)
+	}
+	return rs.Remaining()
+}
+
+// Utilization returns the spent share of the limit that is most spent, and whether any was consulted.
+func (rs Results) Utilization() (share float64, known bool) {
+	for _, c := range rs.all {
+		if !shows(c) {
+			continue
+		}
+		known = true
+		for i := range c.Bucket.Policy.Limits {
+			if spent := 1 - float64(c.Bucket.Left(i))/float64(c.Bucket.Policy.Limits[i].Capacity); spent > share {
+				share = spent
+			}
+		}
+	}
+	return min(share, 1), known
+}
+
+// ResetAfter returns how long it is until every limit is full.
+func (rs Results) ResetAfter() time.Duration {
+	var longest int64
+	for b := range rs.Balances {
+		longest = max(longest, b.UntilFull)
+	}
+	return Duration(longest)
+}
+
+// PausedFor returns how long it is until every pause has ended.
+func (rs Results) PausedFor() time.Duration {
+	var longest int64
+	for _, c := range rs.all {
+		if c.Is(meter.Pausable) {
+			longest = max(longest, c.Bucket.PauseWait(c.Now))
+		}
+	}
+	return Duration(longest)
+}

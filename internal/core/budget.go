@@ -1,0 +1,169 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/durations"
+	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/store/claim"
+)
+
+const (
+	// DefaultKeep is how long a full bucket of rates is remembered.
+	DefaultKeep = 10 * time.Minute
+	// A forgotten bucket would start low again, so such buckets are kept longer.
+	defaultKeepStartingLow = 30 * durations.Day
+	// A record of any other kind lasts for as long as it can matter, and then this long.
+	tallyKeep = time.Minute
+)
+
+// OnStoreError is what decides while a store fails.
+type OnStoreError uint8
+
+// The ways to decide without the store. Package sluice explains them.
+const (
+	Local OnStoreError = iota
+	Allow
+	Deny
+)
+
+// Settings are all that a Budget needs beside its policy.
+type Settings struct {
+	Store *Store
+	// Name is that of the bucket of rates. Family, if set, is that of the other records, which several
+	// budgets can then share.
+	Name, Family string
+	Keep, Lease  time.Duration
+	OnStoreError OnStoreError
+	Ban          Ban
+	claim.Handling
+}
+
+// Budget is a policy compiled to the flat list of records that each key has under it. It is immutable.
+type Budget struct {
+	Policy   Policy
+	Settings Settings
+
+	// profiles has one for each record: the rates, the other limits, and last any ban.
+	profiles []*claim.Profile
+	// grant is set if a grant pays, to the key of its record. The ban is still that of the claim's key.
+	grant string
+}
+
+// Compile returns the budget of a policy. It does no I/O.
+func Compile(p Policy, s Settings) (*Budget, error) {
+	if len(p.limits) == 0 && !p.unlimited && !p.blocked {
+		return nil, errors.New("policy has no limits; make it with NewPolicy or ParsePolicy")
+	}
+	b := &Budget{Policy: p, Settings: s}
+	if rates := slices.DeleteFunc(slices.Clone(p.limits), func(l meter.Limit) bool { return !l.Kind.Has(meter.Rate) }); len(rates) > 0 {
+		keep, terms := DefaultKeep, p.terms
+		if slices.ContainsFunc(rates, func(l meter.Limit) bool { return l.Prorate || l.Initial != l.Capacity }) {
+			keep = defaultKeepStartingLow
+		}
+		terms.Keep = MicrosUp(cmp.Or(s.Keep, keep))
+		if rates := b.add(s.Name, meter.NewPolicy(rates, terms)); p.Leasable() {
+			rates.Lease = s.Lease.Microseconds()
+		}
+	}
+	family := cmp.Or(s.Family, s.Name)
+	for _, l := range p.limits {
+		if l.Kind.Has(meter.Held) {
+			b.addSlots(family, l)
+		} else if !l.Kind.Has(meter.Rate) {
+			b.add(family, alone(l, cmp.Or(s.Keep, tallyKeep)))
+		}
+	}
+	if s.Ban == (Ban{}) {
+		return b, nil
+	}
+	ban, err := s.Ban.limit()
+	if s.Spare {
+		// A ban that was earned in shadow mode must not hold once the rule is enforced.
+		family += "~shadow"
+	}
+	if err == nil && b.profiles != nil {
+		b.add(family, alone(ban, tallyKeep))
+	}
+	return b, err
+}
+
+// alone returns the policy of a limit that has a record to itself.
+func alone(l meter.Limit, keep time.Duration) *meter.Policy {
+	return meter.NewPolicy([]meter.Limit{l}, meter.Terms{Keep: MicrosUp(keep)})
+}
+
+func (b *Budget) add(name string, policy *meter.Policy) *claim.Profile {
+	profile := claim.NewProfile(name, policy)
+	profile.Handling = b.Settings.Handling
+	if store := b.Settings.Store; store.remote != nil && b.Settings.OnStoreError != Deny {
+		profile.Share = claim.NewProfile(name, policy.Divided(store.replicas))
+		profile.Share.Whole = profile
+	}
+	b.profiles = append(b.profiles, profile)
+	return profile
+}
+
+func (b *Budget) addSlots(name string, l meter.Limit) {
+	store, permit := b.Settings.Store, b.Settings.Permit
+	l.Holder, l.Lasts = cmp.Or(permit.ID, store.holder), cmp.Or(MicrosUp(permit.TTL), store.slotTTL)
+	profile := b.add(name, alone(l, tallyKeep))
+	// If the store misses a replica's release, the next renewal corrects the count.
+	profile.Durable = permit.ID != 0
+	if profile.Share != nil && b.Settings.OnStoreError == Allow {
+		// Allow admits everyone during an outage, but still counts their slots. The store gets that count
+		// when it comes back.
+		l.Capacity = meter.MaxTokens
+		profile.Share.Policy = alone(l, tallyKeep)
+	}
+}
+
+// PaidByGrant returns a budget whose tokens come from a grant, which has a record under its own name and
+// key. A ban under b still applies. The grant denies while the store is down, so that nothing is spent
+// before b's own OnStoreError decides.
+func (b *Budget) PaidByGrant(name, key string, grant meter.Limit, late func(claim.Claim)) *Budget {
+	paid := &Budget{Policy: Policy{limits: []meter.Limit{grant}}, Settings: b.Settings, grant: key}
+	paid.Settings.OnStoreError, paid.Settings.Late = Deny, late
+	paid.add(name, alone(grant, tallyKeep))
+	if n := len(b.profiles); n > 0 && isBan(b.profiles[n-1]) {
+		paid.profiles = append(paid.profiles, b.profiles[n-1])
+	}
+	return paid
+}
+
+// Rates returns the policy of b's bucket of rates, if that is its only record.
+func (b *Budget) Rates() *meter.Policy {
+	if len(b.profiles) == 1 && b.profiles[0].Policy.Kind().Has(meter.Rate) {
+		return b.profiles[0].Policy
+	}
+	return nil
+}
+
+// CreditOp returns the operation that adds n tokens under the limit of some name. With no name they go to
+// the longest quota or, if there is none, to every rate. It reports false if no limit has the name.
+func (b *Budget) CreditOp(n int64, name string) (op meter.Op, found bool) {
+	op = meter.Op{Verb: meter.Credit, N: n}
+	var longest int64
+	for i, l := range b.Policy.limits {
+		if name != "" && strings.EqualFold(l.Name, name) || name == "" && l.Calendar != nil && l.Period > longest {
+			op.Time, longest = int64(i+1), l.Period
+		}
+	}
+	return op, name == "" || op.Time > 0
+}
+
+// aim turns a CreditOp into the operation on one record. A record that is not credited is only read.
+func (b *Budget) aim(op meter.Op, profile *claim.Profile) meter.Op {
+	target := &b.Policy.limits[op.Time-1]
+	for i, l := range profile.Policy.Limits {
+		if l.Name == target.Name && l.Kind == target.Kind {
+			op.Time = int64(i + 1)
+			return op
+		}
+	}
+	return meter.Op{Verb: meter.Inspect}
+}

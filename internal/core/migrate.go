@@ -1,0 +1,62 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/store/remote"
+)
+
+// twinMicros is how far apart the two buckets of one request may have been written, on Redis Cluster.
+const twinMicros = 1_000_000
+
+// Inherit migrates the balance of a key that has an override in the file, and a plan. Stores of formats 1
+// to 3 have it in the rule's own bucket: alone, or as the twin of the plan's, where the emptier decided.
+// It now belongs in the plan's bucket, which is b's. Running Inherit again changes nothing.
+func (b *Budget) Inherit(ctx context.Context, rule *Budget, key string) error {
+	s := b.Settings.Store
+	if s.remote == nil || b.profiles == nil || !b.profiles[0].Policy.Kind().Has(meter.Rate) {
+		return nil
+	} else if s.remote.Stats.Outages.Load() > 0 {
+		return &remote.Failure{Cause: errors.New("it is down")}
+	}
+	ctx, cancel := context.WithTimeout(ctx, remote.TimeoutsPerWait*s.remote.Timeout)
+	defer cancel()
+	read := func(stored []byte) (bucket meter.Bucket) {
+		if bucket.Decode(stored, nil) != nil {
+			return meter.Bucket{}
+		}
+		return bucket
+	}
+	var old meter.Bucket
+	err := s.backend.Edit(ctx, claim.NewProfile(rule.Settings.Name, b.profiles[0].Policy).StoredKey(key), func(stored []byte) ([]byte, time.Duration) {
+		old = read(stored)
+		return nil, 0
+	})
+	if err == nil && old.Policy != nil && (rule.profiles == nil || !old.Policy.SameLimits(rule.profiles[0].Policy)) {
+		err = s.backend.Edit(ctx, b.profiles[0].StoredKey(key), func(stored []byte) ([]byte, time.Duration) { return heir(read(stored), old) })
+	}
+	if err != nil {
+		return &remote.Failure{Cause: err}
+	}
+	return nil
+}
+
+// heir returns what the plan's bucket becomes, or nil if it has been used since the old one was.
+func heir(own, old meter.Bucket) (_ []byte, ttl time.Duration) {
+	switch twins := own.Policy != nil && own.Policy.SameLimits(old.Policy); {
+	case twins && own.At <= old.At+twinMicros:
+		later := meter.Instant{Micros: max(own.At, old.At)}
+		own.Refill(later)
+		old.Refill(later)
+		own.LowerTo(&old)
+	case own.Policy == nil || own.At <= old.At:
+		own = old
+	default:
+		return nil, 0
+	}
+	return own.Encode(), Duration(own.TTL(meter.Instant{Micros: own.At}))
+}

@@ -1,0 +1,148 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/internal/calendar"
+	"github.com/sluice/sluice/internal/durations"
+	"github.com/sluice/sluice/internal/meter"
+)
+
+// Policy is one to eight limits, or none. It is immutable, and its zero value is valid nowhere.
+type Policy struct {
+	limits             []meter.Limit
+	terms              meter.Terms
+	unlimited, blocked bool
+}
+
+// Unlimited admits everything, and Blocked nothing. Neither has records.
+var (
+	Unlimited = Policy{unlimited: true}
+	Blocked   = Policy{blocked: true}
+)
+
+// NewPolicy returns the policy of limits that are each valid.
+func NewPolicy(limits ...meter.Limit) (Policy, error) {
+	if len(limits) < 1 || len(limits) > meter.MaxLimits {
+		return Policy{}, fmt.Errorf("a policy has 1 to %d limits, not %d", meter.MaxLimits, len(limits))
+	}
+	for i, l := range limits {
+		switch earlier := limits[:i]; {
+		case l.Kind.Has(meter.Held) && len(limits) > 1:
+			return Policy{}, errors.New("an in-flight limit cannot be listed with other limits; give it a rule or a limiter of its own")
+		case l.Calendar != nil && slices.ContainsFunc(earlier, func(o meter.Limit) bool { return unitOf(&o) == l.Calendar.Unit }):
+			return Policy{}, fmt.Errorf("two limits are by the %s, and a key has one count for each unit", l.Calendar.Unit)
+		// HTTP clients compare these names without regard to case.
+		case slices.ContainsFunc(earlier, func(o meter.Limit) bool { return strings.EqualFold(o.Name, l.Name) }):
+			return Policy{}, fmt.Errorf("two limits have the name %q (a name defaults to the period); give each its own", l.Name)
+		}
+	}
+	return Policy{limits: limits}, nil
+}
+
+func unitOf(l *meter.Limit) calendar.Unit {
+	if l.Calendar == nil {
+		return ""
+	}
+	return l.Calendar.Unit
+}
+
+// Limits returns p's limits in their order. The caller must not change them.
+func (p Policy) Limits() []meter.Limit { return p.limits }
+
+// IsUnlimited reports whether p is Unlimited.
+func (p Policy) IsUnlimited() bool { return p.unlimited }
+
+// IsBlocked reports whether p is Blocked.
+func (p Policy) IsBlocked() bool { return p.blocked }
+
+// InFlight reports whether p is an in-flight limit.
+func (p Policy) InFlight() bool { return len(p.limits) > 0 && p.limits[0].Kind.Has(meter.Held) }
+
+// Leasable reports whether all of p's limits are greedy.
+func (p Policy) Leasable() bool {
+	return !slices.ContainsFunc(p.limits, func(l meter.Limit) bool { return !l.Kind.Has(meter.Continuous) })
+}
+
+// ByBilling reports whether any of p's limits follows a customer's own billing day.
+func (p Policy) ByBilling() bool {
+	return slices.ContainsFunc(p.limits, func(l meter.Limit) bool { return l.Calendar != nil && l.Calendar.ByBilling })
+}
+
+// Terms returns p's version and its way to convert buckets.
+func (p Policy) Terms() meter.Terms { return p.terms }
+
+// WithTerms returns p with another version and way to convert buckets.
+func (p Policy) WithTerms(version uint32, how meter.Carryover) Policy {
+	p.terms = meter.Terms{Version: version, OnChange: how}
+	return p
+}
+
+// Edited returns p with each of its limits changed. They must stay valid.
+func (p Policy) Edited(edit func(*meter.Limit)) Policy {
+	p.limits = slices.Clone(p.limits)
+	for i := range p.limits {
+		edit(&p.limits[i])
+	}
+	return p
+}
+
+// WithBilling returns p on one customer's billing dates.
+func (p Policy) WithBilling(account calendar.Account) (_ Policy, err error) {
+	p = p.Edited(func(l *meter.Limit) {
+		if err == nil && l.Calendar != nil && l.Calendar.ByBilling {
+			l.Calendar, err = account.Apply(l.Calendar)
+		}
+	})
+	return p, err
+}
+
+// Over applies p to the limits that a key would otherwise have. Each of p's limits replaces the limit of
+// the same period. Failing that, it replaces the base's rate if that is the base's only limit, or else it
+// is added. For example, "500/min" over "100/min, 1000/day" gives "500/min, 1000/day".
+//
+// A new limit takes the name of the one that it replaces, so that the balance carries over.
+func (p Policy) Over(base Policy) (Policy, error) {
+	if len(p.limits) == 0 || len(base.limits) == 0 {
+		return p, nil
+	}
+	merged := slices.Clone(base.limits)
+	alone := len(merged) == 1 && merged[0].Calendar == nil && !slices.ContainsFunc(p.limits, func(l meter.Limit) bool { return samePeriod(&l, &merged[0]) })
+	for _, l := range p.limits {
+		switch i := slices.IndexFunc(base.limits, func(old meter.Limit) bool { return samePeriod(&l, &old) }); {
+		case i >= 0:
+			merged[i] = successor(l, merged[i])
+		case alone && l.Calendar == nil:
+			alone, l.Name = false, merged[0].Name
+			merged[0] = l
+		default:
+			merged = append(merged, l)
+		}
+	}
+	return NewPolicy(merged...)
+}
+
+// samePeriod takes 24 hours and a calendar day for one period.
+func samePeriod(a, b *meter.Limit) bool {
+	daily := func(l *meter.Limit) bool {
+		return unitOf(l) == calendar.Day || l.Period == durations.Day.Microseconds()
+	}
+	return daily(a) && daily(b) || a.Period == b.Period && unitOf(a) == unitOf(b)
+}
+
+// successor keeps the old limit's way of refilling and its dates, unless the new one gives its own.
+func successor(l, old meter.Limit) meter.Limit {
+	undated := l.Calendar != nil && old.Calendar != nil && l.Calendar.From() == "" && l.Calendar.Zone.String() == "UTC"
+	if l.Kind != meter.Greedy && !undated {
+		l.Name = old.Name
+		return l
+	}
+	if old.Initial == old.Capacity || old.Initial > l.Capacity {
+		old.Initial = l.Capacity
+	}
+	old.Capacity, old.Tokens = l.Capacity, l.Tokens
+	return old
+}
