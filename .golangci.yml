@@ -18,11 +18,11 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports go one way: meter ← store ← sluice ← engine ← request ← response ← middleware ← httplimit, app ← front ends.
+    # Imports go one way: meter ← store ← core ← sluice, engine ← request ← response ← middleware ← httplimit, app ← front ends.
     depguard:
       rules:
         leaves:
-          files: ["**/internal/meter/*.go", "**/internal/durations/*.go", "**/internal/route/*.go", "**/internal/fair/*.go", "**/internal/sealed/*.go", "**/internal/calendar/*.go", "!$test"]
+          files: ["**/internal/meter/*.go", "**/internal/durations/*.go", "**/internal/route/*.go", "**/internal/fair/*.go", "**/internal/calendar/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
@@ -44,6 +44,15 @@ linters:
             - github.com/sluice/sluice/internal/meter$
             - github.com/sluice/sluice/internal/store/claim$
             - github.com/sluice/sluice/internal/durations$
+        core:
+          files: ["**/internal/core/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/sluice/sluice/internal/meter$
+            - github.com/sluice/sluice/internal/calendar$
+            - github.com/sluice/sluice/internal/store/
+            - github.com/sluice/sluice/internal/durations$
         root:
           files: ["${base-path}/*.go", "!$test"]
           list-mode: strict
@@ -53,7 +62,7 @@ linters:
             - github.com/sluice/sluice/internal/calendar$
             - github.com/sluice/sluice/internal/store/
             - github.com/sluice/sluice/internal/durations$
-            - github.com/sluice/sluice/internal/sealed$
+            - github.com/sluice/sluice/internal/core$
         stores:
           files: ["**/redisstore/*.go", "**/pgstore/*.go", "!$test"]
           list-mode: strict
@@ -66,20 +75,19 @@ linters:
             - github.com/sluice/sluice/internal/meter$
             - github.com/sluice/sluice/internal/store/claim$
             - github.com/sluice/sluice/internal/store/remote$
-            - github.com/sluice/sluice/internal/sealed$
+            - github.com/sluice/sluice/internal/core$
         engine:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
-            - github.com/sluice/sluice$
+            - github.com/hashicorp/golang-lru/v2$
             - github.com/sluice/sluice/internal/meter$
-            - github.com/sluice/sluice/internal/store/claim$
-            - github.com/sluice/sluice/internal/store/remote$
+            - github.com/sluice/sluice/internal/store/
             - github.com/sluice/sluice/internal/calendar$
             - github.com/sluice/sluice/internal/durations$
             - github.com/sluice/sluice/internal/fair$
-            - github.com/sluice/sluice/internal/sealed$
+            - github.com/sluice/sluice/internal/core$
           deny:
             - {pkg: net/http, desc: the engine knows nothing of HTTP}
         request:
@@ -89,6 +97,7 @@ linters:
             - $gostd
             - github.com/sluice/sluice$
             - github.com/sluice/sluice/internal/meter$
+            - github.com/sluice/sluice/internal/core$
             - github.com/sluice/sluice/internal/engine$
             - github.com/sluice/sluice/internal/calendar$
             - github.com/sluice/sluice/internal/fair$
@@ -104,6 +113,8 @@ linters:
             - $gostd
             - github.com/sluice/sluice$
             - github.com/sluice/sluice/internal/durations$
+            - github.com/sluice/sluice/internal/meter$
+            - github.com/sluice/sluice/internal/core$
             - github.com/sluice/sluice/internal/engine$
             - github.com/sluice/sluice/internal/request$
         middleware:
@@ -112,6 +123,7 @@ linters:
           allow:
             - $gostd
             - github.com/sluice/sluice$
+            - github.com/sluice/sluice/internal/core$
             - github.com/sluice/sluice/internal/engine$
             - github.com/sluice/sluice/internal/fair$
             - github.com/sluice/sluice/internal/request$
@@ -124,6 +136,7 @@ linters:
             - $gostd
             - github.com/sluice/sluice$
             - github.com/sluice/sluice/internal/calendar$
+            - github.com/sluice/sluice/internal/core$
             - github.com/sluice/sluice/internal/engine$
             - github.com/sluice/sluice/internal/request$
             - github.com/sluice/sluice/internal/response$

@@ -38,7 +38,7 @@ func (d Decision) String() string {
 }
 
 // Allowed reports whether the operation was admitted.
-func (d Decision) Allowed() bool { return core.Decision(d).Allowed() }
+func (d Decision) Allowed() bool { return (*core.Decision)(&d).Allowed() }
 
 // Taken returns the number of tokens spent.
 func (d Decision) Taken() int64 { return d.results().Taken() }

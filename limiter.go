@@ -27,6 +27,8 @@ const (
 type Limiter struct {
 	config Config
 	budget *core.Budget
+	// inFlight is that of the policy.
+	inFlight bool
 }
 
 // NewLimiter returns a limiter. It does no I/O.
@@ -60,7 +62,7 @@ func NewLimiter(cfg Config) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Limiter{cfg, budget}, nil
+	return &Limiter{cfg, budget, budget.Policy.InFlight()}, nil
 }
 
 // Config returns l's configuration, with its Name and Store filled in. Change it
@@ -77,7 +79,7 @@ func (l *Limiter) WithPolicy(policy Policy) (*Limiter, error) {
 
 // Take spends n tokens if they are available, and otherwise nothing.
 func (l *Limiter) Take(ctx context.Context, key string, n int64) (d Decision, err error) {
-	if l.budget.Policy.InFlight() {
+	if l.inFlight {
 		return d, errNeedsAcquire
 	}
 	err = l.decide(ctx, key, meter.Op{Verb: meter.Take, N: n}, &d)
@@ -170,7 +172,7 @@ var errNeedsAcquire = errors.New("sluice: the slots of an in-flight limit are ta
 
 func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (d Decision, err error) {
 	// The caller would not know to release its slots, and a refund or a credit would free those of others.
-	if l.budget.Policy.InFlight() && (op.Verb.Has(meter.Spends|meter.Returns) || op.Verb == meter.Credit) {
+	if l.inFlight && (op.Verb.Has(meter.Spends|meter.Returns) || op.Verb == meter.Credit) {
 		return d, errNeedsAcquire
 	}
 	err = l.decide(ctx, key, op, &d)
@@ -181,7 +183,7 @@ func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (d Decision, 
 func (l *Limiter) decide(ctx context.Context, key string, op meter.Op, d *Decision) error {
 	store := l.config.Store.core()
 	start := store.Uptime()
-	err := core.Do(ctx, []core.Claim{{Budget: l.budget, Key: key, Op: op}}, d.results(), core.Options{Uptime: start})
+	err := l.budget.Do(ctx, key, op, (*[1]core.Result)(d.results()), start)
 	if err == nil && l.config.Observer != nil && op.Verb.Has(meter.Observed) {
 		// Calling these inside the Event literal would copy the Decision once more.
 		elapsed, allowed := store.Elapsed(start), d.results().Allowed()

@@ -17,7 +17,8 @@ var (
 	inFlightForm = regexp.MustCompile(`(?i)^(-?\d+) ?in[ _-]?flight$`)
 )
 
-// ParsePolicy returns the policy of limits in short form, in any letter case:
+// ParsePolicy returns the policy of limits in short form. Letter case matters only
+// in "1M", which is an error, since it could mean a month or a minute:
 //
 //   - a rate: "100/min", "5/15m", "100 per minute" or "10r/s". A refill style may
 //     follow, as in "1000/day aligned".

@@ -297,7 +297,7 @@ paths:
     post:
       operationId: resetBucket
       tags: [admin]
-      summary: Fill a bucket to its capacity, and lift its ban
+      summary: Fill a bucket to its capacity, and lift its ban or pause
       security: *adminSecurity
       requestBody:
         required: true
@@ -311,6 +311,7 @@ paths:
                 rule: {type: string}
                 key: {$ref: "#/components/schemas/Key"}
                 plan: {$ref: "#/components/schemas/BucketPlan"}
+                remove_credit: {type: boolean, default: false, description: Also remove the unspent credit of the key's quotas.}
       responses: *bucketResponses
   /v1/buckets/credit:
     servers: *admin
@@ -332,6 +333,7 @@ paths:
                 key: {$ref: "#/components/schemas/Key"}
                 plan: {$ref: "#/components/schemas/BucketPlan"}
                 tokens: {$ref: "#/components/schemas/Tokens"}
+                limit: {type: string, description: "The name of the limit that gets the tokens. The default is the longest quota or, if there is none, every rate."}
       responses: *bucketResponses
   /v1/grants:
     servers: *admin
@@ -564,7 +566,7 @@ components:
         rule: {type: string}
         key: {$ref: "#/components/schemas/Key"}
         cost: {type: integer, format: int64, minimum: 1, maximum: 1000000000000000, default: 1}
-        plan: {type: string, description: "Without it, or if the rule does not list it, the rule's own limit applies."}
+        plan: {type: string, description: "The default is the plan of the key's client. With no plan that the rule lists, its own limit applies."}
         billing_start: {type: string, example: "2026-01-31", description: "For limits from billing. Without this and zone, an api_key has those of its client."}
         zone: {type: string, example: Europe/Berlin}
 
@@ -618,9 +620,23 @@ components:
       properties:
         name: {type: string}
         capacity: {type: integer, format: int64}
-        remaining: {type: integer, format: int64, description: Negative in debt}
-        reset_after_ms: {type: integer, format: int64, description: Until it is full}
-        kind: {type: string, enum: [calendar, in_flight], description: It is absent for a rate.}
+        remaining: &limit_remaining {type: integer, format: int64, description: "Negative in debt, and at most 0 during a pause or a ban"}
+        reset_after_ms: &reset_after_ms {type: integer, format: int64, description: Until it is full}
+        kind: &limit_kind {type: string, enum: [calendar, in_flight], description: It is absent for a rate.}
+
+    BucketLimit:
+      type: object
+      description: A Limit. A quota also has used, credit and resets_at.
+      required: [name, capacity, remaining, reset_after_ms]
+      properties:
+        name: {type: string}
+        capacity: {type: integer, format: int64}
+        remaining: *limit_remaining
+        reset_after_ms: *reset_after_ms
+        kind: *limit_kind
+        used: {type: integer, format: int64, description: "What the running period has spent, from the quota and from credit"}
+        credit: {type: integer, format: int64, description: The credit that is left}
+        resets_at: {type: string, format: date-time, description: When the running period ends}
 
     Bucket:
       type: object
@@ -634,8 +650,9 @@ components:
         unlimited: {type: boolean}
         blocked: {type: boolean}
         banned_for_ms: *banned_for_ms
+        paused_for_ms: {type: integer, format: int64, description: Until the key's pause ends. It is absent if there is none.}
         remaining: {type: integer, format: int64}
-        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+        limits: {type: array, items: {$ref: "#/components/schemas/BucketLimit"}}
         override: {$ref: "#/components/schemas/Override"}
 
     CallerBucket:
@@ -650,8 +667,9 @@ components:
         unlimited: {type: boolean}
         blocked: {type: boolean}
         banned_for_ms: *banned_for_ms
+        paused_for_ms: {type: integer, format: int64, description: Until the key's pause ends. It is absent if there is none.}
         remaining: {type: integer, format: int64}
-        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+        limits: {type: array, items: {$ref: "#/components/schemas/BucketLimit"}}
         override: {$ref: "#/components/schemas/Override"}
         refusing: {type: boolean, description: The rule would refuse the caller's next request.}
         refused: {type: integer, description: The caller's count among the top keys}

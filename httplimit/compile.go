@@ -116,7 +116,7 @@ func (r *Rule) compile(site *middleware.Site) (*middleware.Rule, error) {
 	}
 	err := cmp.Or(whenErr, unlessErr, r.check(identifies))
 	for typed, policy := range r.Overrides {
-		canonical := request.OverrideKey(typed, core.Policy(policy).IsBlocked(), request.Spelling{Prefixes: spec.Prefixes, Body: key.ReadsBody}, site.Proxies.IPv6Prefix)
+		canonical := request.OverrideKey(typed, core.Policy(policy).IsBlocked(), key.Spelling(spec.Prefixes), site.Proxies.IPv6Prefix)
 		if _, taken := spec.Overrides[canonical]; taken {
 			err = fmt.Errorf("override %q: another spelling of it is listed too", canonical)
 		}
@@ -144,8 +144,10 @@ func (r *Rule) check(identifies bool) error {
 			return fmt.Errorf("a status must be from 400 to 599, not %d", status)
 		}
 	}
-	for plan := range r.Plans {
-		if !identifies && !strings.EqualFold(plan, engine.Anonymous) {
+	for plan, policy := range r.Plans {
+		if policy.String() == "" {
+			return fmt.Errorf("the plan %q has no limits", plan)
+		} else if !identifies && !strings.EqualFold(plan, engine.Anonymous) {
 			return fmt.Errorf("the plan %q needs Config.Identify", plan)
 		}
 	}

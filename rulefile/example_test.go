@@ -29,14 +29,17 @@ func Example() {
 	get("/search")
 
 	// Other work can spend from the same bucket, which a reload keeps.
-	searches, _ := rules.Limiter("searches")
-	decision, _ := searches.Take(ctx, "ip:192.0.2.1", 1)
+	decision, _ := rules.Take(ctx, "searches", "ip:192.0.2.1", 1)
 	fmt.Println(decision.Remaining(), rules.Reload())
+	get("/search")
+	searches, _ := rules.Limiter("searches")
+	_, _ = searches.Reset(ctx, "ip:192.0.2.1")
 	get("/search")
 	get("/about")
 	// Output:
 	// /search 200
 	// 0 <nil>
 	// /search 429
+	// /search 200
 	// /about 200
 }

@@ -86,13 +86,13 @@ func printBucket(w io.Writer, b admin.Bucket) {
 		case l.Kind == sluice.InFlight:
 			fmt.Fprintf(w, "  %d of %d slots are free\n", l.Remaining, l.Capacity)
 			continue
-		case l.Kind == sluice.Calendar && l.Used > 0:
+		case l.Quota != nil && l.Used > 0:
 			full += " again at " + l.ResetsAt.UTC().Format("2006-01-02 15:04 MST")
 		case wait > 0:
 			full += " in " + wait.String()
 		}
 		// With credit, the balance no longer tells how much has been used.
-		if l.Credit > 0 || l.Used > l.Capacity {
+		if l.Quota != nil && (l.Credit > 0 || l.Used > l.Capacity) {
 			full += fmt.Sprintf("; %d used, %d credit", l.Used, l.Credit)
 		}
 		fmt.Fprintf(w, "  %s: %d of %d, %s\n", asText(l.Name), l.Remaining, l.Capacity, full)

@@ -47,7 +47,7 @@ type LimitUsage struct {
 	Name      string    `json:"name"`
 	Capacity  int64     `json:"capacity"`
 	Used      int64     `json:"used"`
-	Credit    int64     `json:"credit"`
+	Credit    int64     `json:"credit,omitempty"`
 	Remaining int64     `json:"remaining"`
 	ResetsAt  time.Time `json:"resets_at,omitzero"`
 }

@@ -203,14 +203,14 @@ func (d *decoder) decodePlans(n node) map[string]sluice.Policy {
 
 // decodeOverrides never quotes a key as it is written, since it may be a secret.
 func decodeOverrides(n node, r *Rule, anySource bool) map[string]sluice.Policy {
-	overrides := map[string]sluice.Policy{}
+	overrides, spelling := map[string]sluice.Policy{}, r.Key.Compile().Spelling(r.Prefixes)
 	for _, e := range n.secretEntries() {
 		written, ok := text(e.key)
 		if !ok {
 			continue
 		}
 		p, known := policy(e.value)
-		canonical := request.OverrideKey(written, core.Policy(p).IsBlocked(), request.Spelling{Prefixes: r.Prefixes, Body: r.Key.Has(request.Source.InBody)}, n.decoder.config.Proxies.IPv6Prefix)
+		canonical := request.OverrideKey(written, core.Policy(p).IsBlocked(), spelling, n.decoder.config.Proxies.IPv6Prefix)
 		_, isNetwork := engine.NetworkOf(canonical)
 		switch _, repeated := overrides[canonical]; {
 		case repeated:

@@ -52,6 +52,8 @@ type Budget struct {
 	profiles []*claim.Profile
 	// grant is set if a grant pays, to the key of its record. The ban is still that of the claim's key.
 	grant string
+	// inMemory is set if it has records, they are in a memory store, and none of them holds slots.
+	inMemory bool
 }
 
 // Compile returns the budget of a policy. It does no I/O.
@@ -78,6 +80,7 @@ func Compile(p Policy, s Settings) (*Budget, error) {
 			b.add(family, alone(l, cmp.Or(s.Keep, tallyKeep)))
 		}
 	}
+	b.inMemory = s.Store.memory != nil && s.Store.remote == nil && b.profiles != nil && !p.InFlight()
 	if s.Ban == (Ban{}) {
 		return b, nil
 	}

@@ -40,15 +40,45 @@ type Options struct {
 	Uptime time.Duration
 }
 
+// Do is the function Do for one claim, at an Uptime. If the claim is only arithmetic in memory, the steps
+// for stores that fail, for queues and for other claims have nothing to do, and it leaves them out.
+func (b *Budget) Do(ctx context.Context, key string, op meter.Op, result *[1]Result, uptime time.Duration) error {
+	if !b.inMemory || op.Verb == meter.Credit {
+		return Do(ctx, []Claim{{b, key, op}}, result[:], Options{Uptime: uptime})
+	}
+	if err := b.check(ctx, op); err != nil {
+		return err
+	}
+	r, store := &result[0], b.Settings.Store
+	r.budget = b
+	records, now := r.makeRecords(len(b.profiles)), store.clock.At(uptime)
+	for i, profile := range b.profiles {
+		record := &records[i]
+		record.Profile, record.Key, record.Op, record.Now = profile, key, op, now
+	}
+	store.memory.DoAll(records)
+	if r.gather(); !r.verdict.OK {
+		Results(result[:]).countOffences(ctx)
+	} else if r.verdict.Wait > 0 {
+		r.noteHold()
+	}
+	return nil
+}
+
 // Do runs claims of one verb as one step: all take effect or none does. Claims on one record add up, under
 // the first one's policy. It fills in a zero result for each claim, and leaves them zero after an error.
 func Do(ctx context.Context, claims []Claim, results Results, o Options) (err error) {
 	waits := false
 	for i := range claims {
-		if err := claims[i].check(ctx, claims[0].Budget); err != nil {
+		c, first := &claims[i], &claims[0].Budget.Settings
+		if c.Budget.Settings.Store.remote != first.Store.remote {
+			return fmt.Errorf("sluice: limiters %q and %q use different stores, and only memory stores can be mixed in a take-all",
+				first.Name, c.Budget.Settings.Name)
+		}
+		if err := c.Budget.check(ctx, c.Op); err != nil {
 			return err
 		}
-		waits = waits || claims[i].Op.Verb == meter.Take && claims[i].waitsForSlots()
+		waits = waits || c.Op.Verb == meter.Take && c.waitsForSlots()
 	}
 	if waits {
 		err = takeWhenSlotsAreFree(ctx, claims, results, o)
@@ -64,21 +94,18 @@ func Do(ctx context.Context, claims []Claim, results Results, o Options) (err er
 	return err
 }
 
-func (c *Claim) check(ctx context.Context, first *Budget) error {
+func (b *Budget) check(ctx context.Context, op meter.Op) error {
 	least := int64(0)
-	if c.Op.Verb.Has(meter.NeedsTokens) {
+	if op.Verb.Has(meter.NeedsTokens) {
 		least = 1
 	}
 	switch {
-	case c.Budget.Settings.Store.remote != first.Settings.Store.remote:
-		return fmt.Errorf("sluice: limiters %q and %q use different stores, and only memory stores can be mixed in a take-all",
-			first.Settings.Name, c.Budget.Settings.Name)
-	case c.Op.N < least || c.Op.N > meter.MaxTokens:
-		return fmt.Errorf("sluice: cost must be from %d to 10^15, not %d", least, c.Op.N)
-	case c.Op.Time < 0:
-		return fmt.Errorf("sluice: a wait or a pause cannot be negative, as %s is", Duration(c.Op.Time))
+	case op.N < least || op.N > meter.MaxTokens:
+		return fmt.Errorf("sluice: cost must be from %d to 10^15, not %d", least, op.N)
+	case op.Time < 0:
+		return fmt.Errorf("sluice: a wait or a pause cannot be negative, as %s is", Duration(op.Time))
 	}
-	return c.Budget.Settings.Store.usable(ctx)
+	return b.Settings.Store.usable(ctx)
 }
 
 // decide is one try at some claims.
@@ -114,7 +141,7 @@ func (r *Result) prepare(c *Claim, besideBlocked bool) {
 	case c.Op.Verb == meter.TakeUpTo:
 		// If no record decides, the caller still does as much work as Taken says.
 		r.verdict.Taken = c.Op.N
-	case c.Op.Screens && c.waitsForSlots():
+	case c.Op.Verb == meter.Screen && c.waitsForSlots():
 		// The request may wait for these slots, so a lack of them is no reason to refuse it early.
 		profiles = profiles[1:]
 	}

@@ -187,5 +187,5 @@ func (d *Decision) Results() Results {
 // Claims returns the results of a take-all, and nil for any other Decision.
 func (d Decision) Claims() Results { return d.all }
 
-// Allowed is that of the Results. It reads one field, so the compiler need not copy d.
-func (d Decision) Allowed() bool { return d.one[0].verdict.OK }
+// Allowed is that of the Results. It reads one field.
+func (d *Decision) Allowed() bool { return d.one[0].verdict.OK }

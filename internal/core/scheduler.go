@@ -157,7 +157,7 @@ func takeWhenSlotsAreFree(ctx context.Context, claims []Claim, results Results, 
 		// A request that is blocked, banned or out of tokens must not take up a place in the queue.
 		screened := slices.Clone(claims)
 		for i := range screened {
-			screened[i].Op.Verb, screened[i].Op.Screens = meter.Peek, true
+			screened[i].Op.Verb = meter.Screen
 		}
 		if err := decide(ctx, screened, results, o); err != nil || !results.Allowed() {
 			return err

@@ -144,7 +144,7 @@ func (e *Engine) Screen(ctx context.Context, request Request) (a Admission, refu
 		return a, false
 	}
 	start := time.Now()
-	results, err := step{op: meter.Op{Verb: meter.Peek, Screens: true}, mayWait: true}.run(ctx, enforced...)
+	results, err := step{op: meter.Op{Verb: meter.Screen}, mayWait: true}.run(ctx, enforced...)
 	if err != nil || results.Allowed() {
 		for _, c := range enforced {
 			c.Result = nil

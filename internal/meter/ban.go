@@ -31,7 +31,7 @@ func (banKind) retention(r record) int64 {
 }
 
 // recentOffences returns those that still count.
-func recentOffences(r *record) []int64 {
+func recentOffences(r record) []int64 {
 	offences := r.list()
 	for len(offences) > 0 && r.At-offences[0] >= r.limit.Period {
 		offences = offences[1:]
@@ -45,23 +45,22 @@ func (banKind) judge(r record, op Op) Result {
 	switch {
 	case op.Verb.Has(Refusable | Waits):
 		return r.verdict(op, 0)
-	case op.Verb == Offend && r.Pause == 0 && int64(len(recentOffences(&r)))+1 >= r.limit.Capacity:
+	case op.Verb == Offend && r.Pause == 0 && int64(len(recentOffences(r)))+1 >= r.limit.Capacity:
 		return Result{OK: true, Taken: 1}
 	default:
 		return Result{OK: true, Taken: op.spends()}
 	}
 }
 
-func (banKind) commit(r record, op Op, result Result) State {
+func (banKind) commit(r record, op Op, result Result) {
 	switch {
 	case op.Verb == Reset:
-		return State{At: r.At}
+		*r.State = State{At: r.At}
 	case op.Verb == Offend && result.Taken > 0:
-		return State{At: r.At, Pause: r.limit.Lasts}
+		*r.State = State{At: r.At, Pause: r.limit.Lasts}
 	case op.Verb == Offend && r.Pause == 0:
-		r.setList(append(slices.Clip(recentOffences(&r)), r.At))
+		r.setList(append(slices.Clip(recentOffences(r)), r.At))
 	}
-	return r.State
 }
 
 func (banKind) valid(r record) bool {

@@ -72,7 +72,7 @@ func (s *State) copyRest() { s.setRest(slices.Clone(s.list()), slices.Clone(s.dr
 func (b *Bucket) Create(p *Policy, now Instant) {
 	b.begin(p, now.Micros)
 	if p.tally != nil {
-		b.State = p.tally.create(b.record(now))
+		p.tally.create(b.record(now))
 		return
 	}
 	for i := range p.Limits {
@@ -92,7 +92,7 @@ func (b *Bucket) begin(p *Policy, at int64) {
 func (b *Bucket) Refill(now Instant) {
 	elapsed := b.moveTo(now)
 	if t := b.Policy.tally; t != nil {
-		b.State = t.advance(b.record(now), Inspect)
+		t.advance(b.record(now), Inspect)
 	} else if elapsed > 0 {
 		b.refillRates(elapsed, now)
 	}

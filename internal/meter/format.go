@@ -48,15 +48,15 @@ func (p *Policy) SameLimits(other *Policy) bool {
 	return p.header[termsBytes:] == other.header[termsBytes:]
 }
 
-func appendHeader(out []byte, terms Terms, limits []Limit) []byte {
-	out = le.AppendUint32(append(out, format), terms.Version)
+func encodeHeader(terms Terms, limits []Limit) string {
+	out := le.AppendUint32(append(make([]byte, 0, 128), format), terms.Version)
 	out = append(appendInts(out, terms.Keep), byte(len(limits)))
 	for i := range limits {
 		l := &limits[i]
 		out = appendInts(append(out, byte(l.Kind)), l.Capacity, l.Tokens, l.Period, l.FirstRefill)
 		out = append(append(out, byte(len(l.Name))), l.Name...)
 	}
-	return out
+	return string(out)
 }
 
 func droppedPrefix(place int) string { return droppedMark + string(rune(place)) }
@@ -73,7 +73,7 @@ func (b *Bucket) Encode() []byte {
 			d.Name = droppedPrefix(i) + d.Name
 			limits = append(limits, d.Limit)
 		}
-		head = string(appendHeader(nil, p.Terms, limits))
+		head = encodeHeader(p.Terms, limits)
 	}
 	out := append(make([]byte, 0, len(head)+timesBytes+8*(inline+len(b.list()))), head...)
 	out = appendInts(appendInts(appendInts(out, b.At, b.Pause), b.Numbers[:inline]...), b.list()...)
@@ -210,7 +210,7 @@ func decodeHeader(data []byte, likely *Policy) (_ *Policy, all []dropped, rest [
 	if limits == nil || !within(terms.Keep, 1, MaxWait) {
 		return nil, nil, nil, damaged("policy")
 	}
-	if likely != nil && string(appendHeader(nil, terms, limits)) == likely.header {
+	if likely != nil && encodeHeader(terms, limits) == likely.header {
 		return likely, all, data, nil
 	}
 	return NewPolicy(limits, terms), all, data, nil

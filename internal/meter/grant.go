@@ -26,12 +26,11 @@ func (grantKind) retention(r record) int64 { return max(0, r.limit.FirstRefill-r
 func (grantKind) prefix(p *Policy) string {
 	stored := p.Limits[0]
 	stored.Kind = Aligned
-	return string(appendHeader(nil, p.Terms, []Limit{stored}))
+	return encodeHeader(p.Terms, []Limit{stored})
 }
 
-func (grantKind) create(r record) State {
+func (grantKind) create(r record) {
 	r.Numbers[0], r.Numbers[1] = r.limit.Capacity, r.limit.FirstRefill
-	return r.State
 }
 
 // read has the time until the grant ends, as it is never full again.
@@ -54,13 +53,12 @@ func (k grantKind) judge(r record, op Op) Result {
 	return Result{OK: true, Taken: op.spends()}
 }
 
-func (grantKind) commit(r record, op Op, result Result) State {
+func (grantKind) commit(r record, op Op, result Result) {
 	if left := &r.Numbers[0]; op.Verb.Has(Spends) {
 		*left = max(*left-result.Taken, -MaxBalance)
 	} else if op.Verb.Has(Returns) {
 		*left = min(*left+op.N, r.limit.Capacity)
 	}
-	return r.State
 }
 
 func (grantKind) valid(r record) bool {

@@ -1,5 +1,7 @@
 package meter
 
+import "unsafe"
+
 // Kind is the sort of a limit. Its values are stored. Each is declared in the file that implements it.
 type Kind uint8
 
@@ -58,13 +60,13 @@ func Kinds() (all []Kind) {
 // tally is the logic of a kind that counts what a key has used, and not what it has left. A change of
 // policy therefore converts nothing. Waits are from the record's own time, except in a Result.
 //
-// Records pass by value. A pointer that passed through an interface would move every decision to the heap.
+// Only create, advance, commit and share change a record. No method may keep one after it returns.
 type tally interface {
-	create(r record) State
+	create(r record)
 	// advance brings a record to its own time, for an operation.
-	advance(r record, verb Verb) State
+	advance(r record, verb Verb)
 	judge(r record, op Op) Result
-	commit(r record, op Op, result Result) State
+	commit(r record, op Op, result Result)
 	// read shows the record under the capacity of the caller's limit.
 	read(r record) Reading
 	// wait is how long it is until n tokens are there, or Never.
@@ -86,20 +88,20 @@ type tally interface {
 	// postpone, payment and share serve the methods of Bucket that have their names.
 	postpone(r record, op Op, result Result, wait int64) Result
 	payment(r record, op Op, result Result) (from, until int64)
-	share(whole, fresh record) State
+	share(whole, fresh record)
 }
 
 // usual is embedded by every tally, which replaces the methods that it differs in.
 type usual struct{}
 
-func (usual) create(r record) State                                  { return r.State }
-func (usual) advance(r record, _ Verb) State                         { return r.State }
+func (usual) create(record)                                          {}
+func (usual) advance(record, Verb)                                   {}
 func (usual) stores(verb Verb, found bool) bool                      { return storedBy(verb, found) }
 func (usual) prefix(p *Policy) string                                { return string([]byte{tallyFormat, byte(p.Kind())}) }
 func (usual) suffix(l *Limit) string                                 { return l.Kind.String() }
 func (usual) postpone(_ record, _ Op, result Result, _ int64) Result { return result }
 func (usual) payment(r record, _ Op, _ Result) (from, until int64)   { return r.At, Never }
-func (usual) share(_, fresh record) State                            { return fresh.State }
+func (usual) share(_, _ record)                                      {}
 
 // Suffix tells the records of p's kind from a limiter's other ones. It is empty for rates.
 func (p *Policy) Suffix() string {
@@ -111,23 +113,32 @@ func (p *Policy) Suffix() string {
 
 // record is all that a tally works on: its state, the caller's limit, and the caller's clock.
 type record struct {
-	State
+	*State
 	limit *Limit
 	now   Instant
 }
 
-func (b *Bucket) record(now Instant) record { return record{b.State, &b.Policy.Limits[0], now} }
+// record hides b's address from escape analysis, as strings.Builder does its own. The compiler cannot see
+// that no tally keeps a record, and would move every decision to the heap. Copies would slow a take by a third.
+// Nothing here may grow the stack, since that would move b.
+//
+//go:nosplit
+//go:nocheckptr
+func (b *Bucket) record(now Instant) record {
+	address := uintptr(unsafe.Pointer(&b.State))
+	return record{*(**State)(unsafe.Pointer(&address)), &b.Policy.Limits[0], now}
+}
 
 // wall returns the record's time on the wall clock, and callersWall the caller's, which may be behind it.
-func (r *record) wall() int64        { return r.At + r.now.Skew }
-func (r *record) callersWall() int64 { return r.now.Micros + r.now.Skew }
+func (r record) wall() int64        { return r.At + r.now.Skew }
+func (r record) callersWall() int64 { return r.now.Micros + r.now.Skew }
 
 // untilAdmitted converts a wait from the record's time to the caller's clock, and extends it to the end of
 // any pause.
-func (r *record) untilAdmitted(wait int64) int64 { return r.fromNow(max(wait, r.Pause), r.now) }
+func (r record) untilAdmitted(wait int64) int64 { return r.fromNow(max(wait, r.Pause), r.now) }
 
 // verdict admits op if it need not wait.
-func (r *record) verdict(op Op, wait int64) Result {
+func (r record) verdict(op Op, wait int64) Result {
 	if wait = r.untilAdmitted(wait); wait > 0 {
 		return Result{Wait: wait}
 	}

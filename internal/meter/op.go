@@ -4,20 +4,17 @@ package meter
 // as a bucket nears empty.
 const LeaseShare = 10
 
-// Op is one operation on a bucket.
+// Op is one operation on a bucket. With a fifth field it would no longer stay in registers.
 type Op struct {
 	Verb Verb
-	// Screens marks a Peek that can refuse a request, such as the check before a body is read. Its refusal
-	// counts as a real one.
-	Screens bool
-	N       int64
-	Time    int64
+	N    int64
+	Time int64
 	// Paid is, for a Dated verb, when its tokens were spent. See Bucket.Payment.
 	Paid int64
 }
 
-// TurnsAway reports whether a Result that is not OK refuses a request. An ordinary Peek does not.
-func (op Op) TurnsAway() bool { return op.Screens || op.Verb.Has(Refusable) }
+// TurnsAway reports whether a Result that is not OK refuses a request. A Peek does not.
+func (op Op) TurnsAway() bool { return op.Verb == Screen || op.Verb.Has(Refusable) }
 
 // spends returns the tokens that op takes if it gets all that it asks for.
 func (op Op) spends() int64 {
@@ -54,7 +51,7 @@ func (b *Bucket) Open(p *Policy, verb Verb, now Instant) (store bool) {
 		b.moveTo(now)
 	}
 	if p.tally != nil {
-		b.State = p.tally.advance(b.record(now), verb)
+		p.tally.advance(b.record(now), verb)
 		return p.tally.stores(verb, found)
 	}
 	return storedBy(verb, found)
@@ -80,7 +77,7 @@ func (b *Bucket) Commit(op Op, r Result, now Instant) {
 		b.Pause = 0
 	}
 	if t := b.Policy.tally; t != nil {
-		b.State = t.commit(b.record(now), op, r)
+		t.commit(b.record(now), op, r)
 	} else {
 		b.commitRates(op, r, now)
 	}

@@ -106,7 +106,7 @@ func NewPolicy(declared []Limit, terms Terms) *Policy {
 	for _, l := range declared {
 		p.Order = append(p.Order, p.index(l.Name))
 	}
-	p.header = string(appendHeader(nil, terms, p.Limits))
+	p.header = encodeHeader(terms, p.Limits)
 	if p.tally = kinds[p.Kind()].tally; p.tally != nil {
 		p.prefix = p.tally.prefix(p)
 	}

@@ -25,13 +25,14 @@ type quota struct {
 // billing day, so the first to spend sets the dates.
 const undated = 0
 
-func quotaIn(r *record) quota {
+func quotaIn(r record) quota {
 	n := &r.Numbers
 	return quota{n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]}
 }
 
-func (q *quota) into(r *record) State {
-	return State{At: r.At, Pause: r.Pause, Numbers: [...]int64{q.capacity, q.start, q.end, q.length, q.used, q.credit, q.creditUsed, q.booked}}
+func (q *quota) into(r record) {
+	n := &r.Numbers
+	n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7] = q.capacity, q.start, q.end, q.length, q.used, q.credit, q.creditUsed, q.booked
 }
 
 func (q *quota) allowance() int64 {
@@ -53,12 +54,12 @@ func (q *quota) after(start, end int64) quota {
 	return next
 }
 
-func (q *quota) next(r *record) quota {
+func (q *quota) next(r record) quota {
 	period := r.limit.Calendar.PeriodAfter(q.end)
 	return q.after(period.Start, period.End)
 }
 
-func (q *quota) wait(r *record, n int64) int64 {
+func (q *quota) wait(r record, n int64) int64 {
 	n, possible := r.limit.payable(n, q.capacity+q.credit)
 	switch {
 	case !possible:
@@ -74,7 +75,7 @@ func (q *quota) wait(r *record, n int64) int64 {
 
 // covers reports whether n tokens can be counted in the period in which a caller
 // acts after a wait. That is the running period or the next, and no later one.
-func (q *quota) covers(r *record, n, wait int64) bool {
+func (q *quota) covers(r record, n, wait int64) bool {
 	at := r.callersWall()
 	if at+wait < q.end {
 		return true
@@ -88,7 +89,7 @@ func (q *quota) covers(r *record, n, wait int64) bool {
 }
 
 // books reports whether an op that was allowed spends from the next period.
-func (q *quota) books(r *record, op Op, result Result) bool {
+func (q *quota) books(r record, op Op, result Result) bool {
 	return op.Verb.Has(Waits) && r.callersWall()+result.Wait >= q.end
 }
 
@@ -111,14 +112,14 @@ type quotaKind struct{ usual }
 func (quotaKind) size() int              { return InlineNumbers }
 func (quotaKind) suffix(l *Limit) string { return string(l.Calendar.Unit) }
 
-func (quotaKind) create(r record) State {
+func (quotaKind) create(r record) {
 	period := r.limit.Calendar.PeriodAt(r.wall())
 	q := quota{capacity: r.limit.Capacity, start: period.Start, end: period.End}
-	return q.into(&r)
+	q.into(r)
 }
 
-func (quotaKind) advance(r record, verb Verb) State {
-	q, at, calendar := quotaIn(&r), r.wall(), r.limit.Calendar
+func (quotaKind) advance(r record, verb Verb) {
+	q, at, calendar := quotaIn(r), r.wall(), r.limit.Calendar
 	switch {
 	// After the clock has stepped back, Redis may not have been told about the period that holds at.
 	case q.length == undated && (at >= q.end || verb.Has(Spends) && at == r.callersWall()):
@@ -138,16 +139,16 @@ func (quotaKind) advance(r record, verb Verb) State {
 	if verb.Has(Converts) {
 		q.capacity = r.limit.Capacity
 	}
-	return q.into(&r)
+	q.into(r)
 }
 
 func (quotaKind) read(r record) Reading {
-	q := quotaIn(&r)
+	q := quotaIn(r)
 	reading := Reading{LastCapacity: q.capacity, Period: q.end - q.start, End: q.end, Used: q.used + q.creditUsed, Credit: q.credit}
 	q.capacity = r.limit.Capacity
 	reading.Capacity, reading.Left = q.allowance(), q.left()
 	if q.booked > 0 {
-		reading.UntilFull = q.next(&r).end - r.wall()
+		reading.UntilFull = q.next(r).end - r.wall()
 	} else if q.used > 0 {
 		reading.UntilFull = q.end - r.wall()
 	}
@@ -155,13 +156,13 @@ func (quotaKind) read(r record) Reading {
 }
 
 func (quotaKind) wait(r record, n int64) int64 {
-	q := quotaIn(&r)
-	return q.wait(&r, n)
+	q := quotaIn(r)
+	return q.wait(r, n)
 }
 
 // retention covers the next period too, because a change of calendar may have to shorten that one.
 func (quotaKind) retention(r record) int64 {
-	switch q, period := quotaIn(&r), r.limit.Period; {
+	switch q, period := quotaIn(r), r.limit.Period; {
 	case q.credit > 0:
 		return MaxPeriod
 	case q.booked > 0:
@@ -172,16 +173,16 @@ func (quotaKind) retention(r record) int64 {
 }
 
 func (quotaKind) judge(r record, op Op) Result {
-	q := quotaIn(&r)
+	q := quotaIn(r)
 	switch op.Verb {
-	case Take, Peek, Reserve:
-		wait := r.untilAdmitted(q.wait(&r, op.N))
-		if wait > op.Time || !q.covers(&r, op.N, wait) {
+	case Take, Peek, Screen, Reserve:
+		wait := r.untilAdmitted(q.wait(r, op.N))
+		if wait > op.Time || !q.covers(r, op.N, wait) {
 			return Result{Wait: wait}
 		}
 		return Result{OK: true, Taken: op.spends(), Wait: wait}
 	case TakeUpTo:
-		wait := q.wait(&r, 1)
+		wait := q.wait(r, 1)
 		op.N = min(op.N, q.left())
 		return r.verdict(op, wait)
 	case Charge, Surcharge, Hit:
@@ -196,10 +197,10 @@ func (quotaKind) judge(r record, op Op) Result {
 
 // postpone counts a take in the period in which its wait ends.
 func (quotaKind) postpone(r record, op Op, result Result, wait int64) Result {
-	switch q := quotaIn(&r); {
+	switch q := quotaIn(r); {
 	case r.callersWall()+wait < q.end:
 		return result
-	case q.covers(&r, op.N, wait):
+	case q.covers(r, op.N, wait):
 		return Result{OK: true, Taken: result.Taken, Wait: wait}
 	default:
 		return Result{Wait: wait}
@@ -207,17 +208,17 @@ func (quotaKind) postpone(r record, op Op, result Result, wait int64) Result {
 }
 
 func (quotaKind) payment(r record, op Op, result Result) (from, until int64) {
-	q := quotaIn(&r)
-	if q.books(&r, op, result) {
-		return q.end - r.now.Skew, q.next(&r).end - r.now.Skew
+	q := quotaIn(r)
+	if q.books(r, op, result) {
+		return q.end - r.now.Skew, q.next(r).end - r.now.Skew
 	}
 	return r.At, q.end - r.now.Skew
 }
 
-func (quotaKind) commit(r record, op Op, result Result) State {
-	q := quotaIn(&r)
+func (quotaKind) commit(r record, op Op, result Result) {
+	q := quotaIn(r)
 	switch paid := op.Paid + r.now.Skew; {
-	case op.Verb.Has(Spends) && q.books(&r, op, result):
+	case op.Verb.Has(Spends) && q.books(r, op, result):
 		q.booked += result.Taken
 	case op.Verb.Has(Spends):
 		q.spend(result.Taken)
@@ -232,19 +233,19 @@ func (quotaKind) commit(r record, op Op, result Result) State {
 	case op.Verb == Reset:
 		q.length, q.used, q.creditUsed, q.booked = undated, 0, 0, 0
 	}
-	return q.into(&r)
+	q.into(r)
 }
 
-func (quotaKind) share(whole, fresh record) State {
-	q := quotaIn(&whole)
+func (quotaKind) share(whole, fresh record) {
+	q := quotaIn(whole)
 	share := quota{capacity: fresh.limit.Capacity, start: q.start, end: q.end, length: q.length}
 	left, _ := mulAddDiv(max(0, q.left()), share.capacity, 0, q.capacity)
 	share.used = max(0, share.allowance()-left)
-	return share.into(&fresh)
+	share.into(fresh)
 }
 
 func (quotaKind) valid(r record) bool {
-	q := quotaIn(&r)
+	q := quotaIn(r)
 	return r.Rest == nil && within(q.capacity, 1, MaxTokens) && within(q.start, -MaxInstant, r.At) && within(q.end, r.At+1, MaxInstant) &&
 		(within(q.length, q.end-q.start, MaxPeriod) || q.length == undated && q.end-q.start <= MaxPeriod) &&
 		min(q.used, q.credit, q.creditUsed, q.booked) >= 0 && max(q.used, q.credit, q.creditUsed, q.booked) <= MaxBalance

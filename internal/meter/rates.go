@@ -49,7 +49,7 @@ func (b *Bucket) refillRates(elapsed int64, now Instant) {
 
 func (b *Bucket) judgeRates(op Op, now Instant) Result {
 	switch op.Verb {
-	case Take, Peek, Reserve:
+	case Take, Peek, Screen, Reserve:
 		wait := b.longestWait(op, now)
 		if wait > op.Time {
 			return Result{Wait: wait}

@@ -7,7 +7,7 @@ func (b *Bucket) Share(p *Policy, now Instant) Bucket {
 	share.Create(p, now)
 	share.Pause = b.Pause
 	if p.tally != nil {
-		share.State = p.tally.share(b.record(now), share.record(now))
+		p.tally.share(b.record(now), share.record(now))
 		return share
 	}
 	for i := range p.Limits {

@@ -31,7 +31,7 @@ type slotsKind struct{ usual }
 
 func (slotsKind) size() int { return 1 }
 
-func (k slotsKind) create(r record) State { return k.advance(r, Peek) }
+func (k slotsKind) create(r record) { k.advance(r, Peek) }
 
 func heldSlots(holders []int64) (held int64) {
 	for h := range slices.Chunk(holders, holderNumbers) {
@@ -50,7 +50,7 @@ func findHolder(holders []int64, id int64) int {
 	return -1
 }
 
-func (slotsKind) advance(r record, verb Verb) State {
+func (slotsKind) advance(r record, verb Verb) {
 	holders, copied := r.list(), false
 	for i := len(holders) - holderNumbers; i >= 0; i -= holderNumbers {
 		if holders[i+holderExpiry] > r.At {
@@ -67,7 +67,6 @@ func (slotsKind) advance(r record, verb Verb) State {
 	if verb.Has(Converts) {
 		r.Numbers[0] = r.limit.Capacity
 	}
-	return r.State
 }
 
 func (slotsKind) read(r record) Reading {
@@ -103,7 +102,7 @@ func (k slotsKind) judge(r record, op Op) Result {
 	return r.verdict(op, k.wait(r, op.N))
 }
 
-func (slotsKind) commit(r record, op Op, result Result) State {
+func (slotsKind) commit(r record, op Op, result Result) {
 	holders := r.list()
 	i, count, expiry := findHolder(holders, r.limit.Holder), int64(0), min(r.At+r.limit.Lasts, MaxInstant)
 	if i >= 0 {
@@ -112,7 +111,7 @@ func (slotsKind) commit(r record, op Op, result Result) State {
 	switch {
 	case op.Verb == Reset:
 		r.setList(nil)
-		return r.State
+		return
 	case op.Verb == Hold:
 		count = op.N
 	case op.Verb == Free:
@@ -122,7 +121,7 @@ func (slotsKind) commit(r record, op Op, result Result) State {
 	case op.Verb.Has(Returns) && i >= 0:
 		count, expiry = count-op.N, holders[i+holderExpiry]
 	default:
-		return r.State
+		return
 	}
 	own := []int64{r.limit.Holder, count, expiry}
 	if count <= 0 {
@@ -133,7 +132,6 @@ func (slotsKind) commit(r record, op Op, result Result) State {
 	} else if len(holders) < MaxHolders*holderNumbers {
 		r.setList(slices.Concat(holders, own))
 	}
-	return r.State
 }
 
 func (slotsKind) valid(r record) bool {

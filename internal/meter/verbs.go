@@ -48,6 +48,9 @@ const (
 	Free
 	// Hit counts N in a window, even if it is refused.
 	Hit
+	// Screen is a Peek that can refuse a request, such as the check before a body is read. Its refusal
+	// counts as a real one.
+	Screen
 )
 
 // VerbTrait is a way in which verbs differ. Code in Go and in Lua asks for a
@@ -90,11 +93,12 @@ const (
 const (
 	opens    = Creates | Converts | Writes
 	spending = opens | Spends | NeedsTokens | FallsBack | Observed
+	peeking  = Converts | WithinCapacity | FallsBack | Waits
 )
 
 var verbTraits = [...]VerbTrait{
 	Take:      spending | Refusable | WithinCapacity | Waits,
-	Peek:      Converts | WithinCapacity | FallsBack | Waits,
+	Peek:      peeking,
 	TakeUpTo:  spending | Refusable,
 	Lease:     opens | Spends | NeedsTokens,
 	Reserve:   spending | Refusable | Waits,
@@ -114,6 +118,7 @@ var verbTraits = [...]VerbTrait{
 	Restore:   Creates | Writes | NeedsTokens,
 	Free:      Writes | Returns | Corrects,
 	Hit:       spending | Regardless,
+	Screen:    peeking,
 }
 
 // Has reports whether v has a trait, or any of several.

@@ -17,33 +17,29 @@ func (windowKind) suffix(*Limit) string { return "" }
 func (windowKind) prefix(p *Policy) string {
 	stored := p.Limits[0]
 	stored.Kind, stored.Capacity, stored.Tokens = Aligned, MaxTokens, MaxTokens
-	return string(appendHeader(nil, p.Terms, []Limit{stored}))
+	return encodeHeader(p.Terms, []Limit{stored})
 }
 
-func hitsIn(r *record) int64 { return MaxTokens - r.Numbers[0] }
+func hitsIn(r record) int64 { return MaxTokens - r.Numbers[0] }
 
-func setHits(r *record, hits int64) State {
-	r.Numbers[0] = min(max(MaxTokens-hits, 0), MaxBalance)
-	return r.State
-}
+func setHits(r record, hits int64) { r.Numbers[0] = min(max(MaxTokens-hits, 0), MaxBalance) }
 
-func (windowKind) create(r record) State {
+func (windowKind) create(r record) {
 	at, period := r.wall(), r.limit.Period
 	r.Numbers[1] = at - (at%period+period)%period + period
-	return setHits(&r, 0)
+	setHits(r, 0)
 }
 
-func (k windowKind) advance(r record, _ Verb) State {
-	if r.wall() < r.Numbers[1] {
-		return r.State
+func (k windowKind) advance(r record, _ Verb) {
+	if r.wall() >= r.Numbers[1] {
+		credit := min(hitsIn(r), 0)
+		k.create(r)
+		setHits(r, credit)
 	}
-	credit := min(hitsIn(&r), 0)
-	r.State = k.create(r)
-	return setHits(&r, credit)
 }
 
 func (windowKind) read(r record) Reading {
-	l, hits := r.limit, hitsIn(&r)
+	l, hits := r.limit, hitsIn(r)
 	reading := Reading{Capacity: l.Capacity, LastCapacity: l.Capacity, Period: l.Period, Left: max(0, l.Capacity-hits), Used: max(0, hits), Credit: max(0, -hits)}
 	if hits > 0 {
 		reading.UntilFull = r.Numbers[1] - r.wall()
@@ -52,14 +48,14 @@ func (windowKind) read(r record) Reading {
 }
 
 func (windowKind) wait(r record, n int64) int64 {
-	if hitsIn(&r)+n > r.limit.Capacity {
+	if hitsIn(r)+n > r.limit.Capacity {
 		return r.Numbers[1] - r.wall()
 	}
 	return 0
 }
 
 func (k windowKind) retention(r record) int64 {
-	if hitsIn(&r) < 0 {
+	if hitsIn(r) < 0 {
 		return CreditKeep
 	}
 	return k.read(r).UntilFull
@@ -72,11 +68,13 @@ func (k windowKind) judge(r record, op Op) Result {
 	return Result{OK: true, Taken: op.spends()}
 }
 
-func (windowKind) commit(r record, op Op, _ Result) State {
-	hits := hitsIn(&r)
+func (windowKind) commit(r record, op Op, result Result) {
+	hits := hitsIn(r)
 	switch {
-	case op.Verb.Has(Spends):
+	case op.Verb.Has(Regardless):
 		hits += op.N
+	case op.Verb.Has(Spends):
+		hits += result.Taken
 	case op.Verb.Has(Returns):
 		hits = min(hits, max(0, hits-op.N))
 	case op.Verb == Credit:
@@ -84,12 +82,12 @@ func (windowKind) commit(r record, op Op, _ Result) State {
 	case op.Verb == Reset:
 		hits = 0
 	}
-	return setHits(&r, hits)
+	setHits(r, hits)
 }
 
-func (k windowKind) share(whole, fresh record) State {
+func (k windowKind) share(whole, fresh record) {
 	left, _ := mulAddDiv(k.read(whole).Left, fresh.limit.Capacity, 0, whole.limit.Capacity)
-	return setHits(&fresh, max(0, fresh.limit.Capacity-left))
+	setHits(fresh, max(0, fresh.limit.Capacity-left))
 }
 
 func (windowKind) valid(r record) bool {

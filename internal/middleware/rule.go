@@ -37,7 +37,14 @@ func (s *Spec) Policies() []sluice.Policy {
 }
 
 func (s *Spec) hasPolicy(wanted func(core.Policy) bool) bool {
-	return slices.ContainsFunc(s.Policies(), func(p sluice.Policy) bool { return wanted(core.Policy(p)) })
+	for _, listed := range []map[string]sluice.Policy{s.Plans, s.Overrides} {
+		for _, p := range listed {
+			if wanted(core.Policy(p)) {
+				return true
+			}
+		}
+	}
+	return wanted(core.Policy(s.Policy))
 }
 
 // InFlight reports whether the rule's limits are in-flight ones.

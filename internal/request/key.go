@@ -30,6 +30,8 @@ type Key struct {
 	// ReadsBody says that one of its sources is in the body, and formats are those of all such sources.
 	ReadsBody bool
 	formats   payload.Formats
+	// headers are the names of all that it reads.
+	headers []string
 	// takesBearer says that a bearer token can supply the key.
 	takesBearer bool
 	// wanted names the key's sources, for the client that lacks them.
@@ -66,6 +68,9 @@ func (s Source) Key() Key {
 		return key
 	}
 	key.takesBearer = k.credentials&ByJWT != 0 || s.Header() == "Authorization"
+	if s.Header() != "" {
+		key.headers = []string{s.Header()}
+	}
 	if isCredentialName(s.Header()) {
 		key.CredentialHeaders = []string{s.Header()}
 	}
@@ -196,6 +201,7 @@ func compose(keys []Key, conjunction string) Key {
 			composed.Impersonal, wanted = false, append(wanted, k.wanted)
 		}
 		composed.CredentialHeaders = append(composed.CredentialHeaders, k.CredentialHeaders...)
+		composed.headers = append(composed.headers, k.headers...)
 		composed.ReadsBody = composed.ReadsBody || k.ReadsBody
 		composed.formats = payload.Formats{JSON: composed.formats.JSON || k.formats.JSON, Form: composed.formats.Form || k.formats.Form}
 		composed.takesBearer = composed.takesBearer || k.takesBearer

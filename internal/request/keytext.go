@@ -43,6 +43,17 @@ type Spelling struct {
 	Prefixes
 	// Body says that the rule has a key from the body. Under any other, a key that starts with body: is plain text.
 	Body bool
+	// Header is the name of the header that the rule's key reads, if it reads just one.
+	Header string
+}
+
+// Spelling returns the way in which keys are spelled under a rule that has k.
+func (k Key) Spelling(prefixes Prefixes) Spelling {
+	s := Spelling{Prefixes: prefixes, Body: k.ReadsBody}
+	if len(k.headers) == 1 {
+		s.Header = k.headers[0]
+	}
+	return s
 }
 
 // AddressKey returns the key of a client's address.
@@ -140,7 +151,7 @@ func canonicalPart(part string, spelling Spelling) string {
 		}
 	case k == nil:
 	case k.clientWritten && k.respell != nil:
-		return hashedOnce(source, k.respell("", value))
+		return hashedOnce(source, k.respell(spelling.Header, value))
 	case k.clientWritten:
 		return hashedOnce(source, value)
 	case k.canonical != nil:

@@ -45,7 +45,7 @@ func NewRule(rule *engine.Rule, reading Reading, key Key) Rule {
 }
 
 // Spelling returns how the rule's keys are spelled.
-func (r *Rule) Spelling() Spelling { return Spelling{r.Prefixes, r.Key.ReadsBody} }
+func (r *Rule) Spelling() Spelling { return r.Key.Spelling(r.Prefixes) }
 
 // Objection says that a rule cannot read its key or its cost from a request.
 type Objection struct {

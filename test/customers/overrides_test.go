@@ -167,9 +167,10 @@ func TestSettingAndRemovingCreatesNoTokens(t *testing.T) {
 				t.Parallel()
 				g := serve(t, 1, twoClients+fmt.Sprintf("rules: {api: {key: api_key, limit: 1/day, plans: {pro: %s}, on_change: %s}}", limits[0], onChange))[0]
 				g.Expect("200·3 200·2 200·1 200·0", "/", acme)
-				for range 3 {
+				// Each time, the override goes on from what the key has spent.
+				for _, served := range []string{"200·995", "200·994", "200·993"} {
 					set(g, "api_key:acme", limits[1], "")
-					g.Expect("429·0", "/", acme)
+					g.Expect(served, "/", acme)
 					remove(g, "api_key:acme")
 					g.Expect("429·0", "/", acme)
 				}
@@ -182,7 +183,8 @@ func TestAnOverrideSaysWhatItDoesNotDo(t *testing.T) {
 	t.Parallel()
 	g := serve(t, 1, twoClients+`rules: {api: {key: [api_key, ip], limit: 1/day, ban: 1h, overrides: {"ip:203.0.113.9": blocked}}}`)[0]
 	g.Admin(http.MethodPost, "/v1/buckets/credit", map[string]any{"rule": "api", "key": "acme", "tokens": 5000}, nil)
-	expectIn(t, fmt.Sprint(set(g, "acme", "20/day", "").Warnings), "5000 tokens of credit")
+	expect(t, "the warnings", fmt.Sprint(set(g, "acme", "20/day", "").Warnings), "[]")
+	g.Expect("200·5019", "/", acme)
 	g.Expect("200·0 429·0", "/")
 	expectIn(t, fmt.Sprint(set(g, "127.0.0.1", "20/day", "").Warnings), "stays banned")
 

@@ -119,13 +119,13 @@ routes: {match: %q, upstream: UPSTREAM, rules: r}`, c.key, cmp.Or(c.match, "/"))
 	}
 }
 
-func TestAnOverrideOfOneSpellingStillApplies(t *testing.T) {
+func TestAnOverrideAppliesToEverySpellingOfItsKey(t *testing.T) {
 	g := serve(t, fmt.Sprintf(`
 rules:
   hosts: {key: "header:Host + route", limit: 1/h, overrides: {"header:big.example:8443 + route:hosts": unlimited}}
   tokens: {key: "header:Authorization", limit: 1/h, overrides: {"header:sha256-%x": 3/h}}
 routes: [{name: hosts, match: /hosts, upstream: UPSTREAM, rules: hosts}, {match: /, upstream: UPSTREAM, rules: tokens}]`,
-		sha256.Sum256([]byte("token abc"))), nil)
+		sha256.Sum256([]byte("Token abc"))), nil)
 	g.Expect("200·2 200·1 200·0 429·0", "/", "Authorization: token abc")
 	for range 2 {
 		expect(t, "the host", statusFrom(t, "127.0.0.1", g.Addr, "GET /hosts HTTP/1.1\r\nHost: big.example:8443\r\n\r\n"), http.StatusOK)

@@ -55,10 +55,15 @@ type Bucket struct {
 // Limit is a bucket's balance under one limit.
 type Limit struct {
 	jsonapi.Limit
-	// Used includes what credit has paid for in a quota's running period. Credit is what is left of it.
+	*Quota
+}
+
+// Quota is what a calendar limit has beside its balance.
+type Quota struct {
+	// Used includes what credit has paid for in the running period. Credit is what is left of it.
 	Used     int64     `json:"used"`
 	Credit   int64     `json:"credit"`
-	ResetsAt time.Time `json:"resets_at,omitzero"`
+	ResetsAt time.Time `json:"resets_at"`
 }
 
 // bucket is one of a key's buckets, as it was read.
@@ -158,9 +163,12 @@ func (a *api) describe(b *bucket) Bucket {
 		Exists:     b.Result.Exists(), Unlimited: b.Budget.Unlimited, Remaining: b.Result.Left(), Limits: []Limit{},
 		Blocked: b.Budget.Blocked, BannedForMS: jsonapi.BannedFor(b.Result), PausedForMS: jsonapi.Milliseconds(b.Result.PausedFor()),
 	}
-	now := time.Now().UTC()
 	for l := range b.Result.Spendable {
-		described.Limits = append(described.Limits, Limit{jsonapi.LimitOf(&l), l.Used, l.Credit, l.ResetsAt(now)})
+		limit := Limit{Limit: jsonapi.LimitOf(&l)}
+		if l.Limit.Calendar != nil {
+			limit.Quota = &Quota{l.Used, l.Credit, l.ResetsAt(time.Now())}
+		}
+		described.Limits = append(described.Limits, limit)
 	}
 	if o, found := a.App.Override(b.Rule.Name, b.Key); found {
 		described.Override = new(describeOverride(o))

@@ -18,7 +18,7 @@ import (
 
 // unseen is the error for text that cannot be matched to a client. It may be a valid id, a typing
 // mistake, or an API key whose lookup failed.
-const unseen = "no replica has seen the client, and no bucket has its id; check the id, or type its API key, or give an override --force"
+const unseen = "the fleet has not seen the client, and no bucket has its id; check the id, or type its API key, or give an override --force"
 
 // typedKey is a caller as an operator has typed one. The text may be a secret, so no message repeats it.
 type typedKey struct {

@@ -261,7 +261,7 @@ func TestRealAnswersFitTheOpenAPIFile(t *testing.T) {
 	try("GET /v1/buckets?rule=api", "", 400, bearer)
 	try("GET /v1/buckets?rule=api&key=user:bob", "", 409, bearer)
 	const alice = `{"rule": "api", "key": "api_key:alice"`
-	try("POST /v1/buckets/reset", alice+`, "plan": "pro"}`, 200, bearer)
+	try("POST /v1/buckets/reset", alice+`, "plan": "pro", "remove_credit": true}`, 200, bearer)
 	try("POST /v1/buckets/reset", alice+`, "tokens": 1}`, 400, bearer)
 	try("POST /v1/buckets/credit", alice+`, "plan": "pro", "tokens": 5}`, 200, bearer)
 	try("POST /v1/buckets/credit", alice+`}`, 400, bearer)
@@ -273,6 +273,8 @@ func TestRealAnswersFitTheOpenAPIFile(t *testing.T) {
 	}
 	try("POST /v1/pause", `{"ttl": "5s", "claims": [`+claim("api", "k", 1)+`]}`, 200, token)
 	try("POST /v1/pause", claims(claim("api", "k", 1)), 400, token)
+	try("POST /v1/pause", `{"ttl": "1h", "claims": [`+claim("quota", "ip:192.0.2.8", 1)+`]}`, 200, token)
+	try("GET /v1/buckets?rule=quota&key=ip:192.0.2.8", "", 200, bearer)
 	try("PUT /v1/overrides", alice+`, "limit": "blocked", "ttl": "1h", "note": "abuse"}`, 200, bearer)
 	try("PUT /v1/overrides", `{"rule": "trial", "key": "192.0.2.7", "limit": "5/s", "force": true}`, 200, bearer)
 	try("PUT /v1/overrides", alice+`}`, 400, bearer)
@@ -283,7 +285,7 @@ func TestRealAnswersFitTheOpenAPIFile(t *testing.T) {
 	for range 2 {
 		try("POST /v1/take", claims(claim("quota", "ip:192.0.2.1", 1)), 200, token)
 	}
-	for _, query := range []string{"alice", "192.0.2.7", "192.0.2.1"} {
+	for _, query := range []string{"alice", "192.0.2.7", "192.0.2.1", "192.0.2.8"} {
 		try("POST /v1/callers", `{"query": "`+query+`"}`, 200, bearer)
 	}
 	try("DELETE /v1/overrides?rule=api&key=api_key:alice", "", 200, bearer)

@@ -107,12 +107,12 @@ func TestReadResetAndCreditABucket(t *testing.T) {
 	expectIn(t, g.log.String(), `msg="bucket reset" rule=api key=ip:127.0.0.1`, `msg="bucket credited" rule=api key=ip:127.0.0.1`, "tokens=3")
 }
 
-func TestBucketCallsKeepTheStoredPolicy(t *testing.T) {
+func TestBucketCallsUseThePolicyInForce(t *testing.T) {
 	t.Parallel()
 	g := start(t, listeners+fmt.Sprintf(oneRule, "2/day"))
 	g.get("/")
 	g.reload(listeners + fmt.Sprintf(oneRule, "10/day"))
-	expect(t, "capacity after a reset", decode[admin.Bucket](t, g.post("/v1/buckets/reset", myBucket)).Limits[0].Capacity, 2)
+	expect(t, "capacity after a reset", decode[admin.Bucket](t, g.post("/v1/buckets/reset", myBucket)).Limits[0].Capacity, 10)
 }
 
 func TestBucketsOfPlans(t *testing.T) {

@@ -87,7 +87,7 @@ func (c *Claim) OnSlots() bool { return c.Is(meter.Held) }
 
 // Reads reports whether c only asks, so that nothing may be learnt from it that changes a later answer.
 func (c *Claim) Reads() bool {
-	return !c.Op.Verb.Has(meter.Writes) && c.Op.Verb != meter.Delete && !c.Op.Screens
+	return !c.Op.Verb.Has(meter.Writes) && c.Op.Verb != meter.Delete && c.Op.Verb != meter.Screen
 }
 
 // Durable reports whether c waits out an outage in a queue, after its caller has gone.

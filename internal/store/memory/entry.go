@@ -77,12 +77,9 @@ func later(b *meter.Bucket) *[meter.InlineNumbers - 2]int64 {
 }
 
 func (e *entry) store(b *meter.Bucket, profile *claim.Profile) {
-	e.at, e.first = b.At, [2]int64(b.Numbers[:])
-	used := b.Pause
-	for _, n := range later(b) {
-		used |= n
-	}
-	if used == 0 && b.Rest == nil {
+	n := &b.Numbers
+	e.at, e.first[0], e.first[1] = b.At, n[0], n[1]
+	if b.Pause|n[2]|n[3]|n[4]|n[5]|n[6]|n[7] == 0 && b.Rest == nil {
 		if !e.extra.shared || e.extra.profile != profile {
 			e.extra = sharedOverflow(profile)
 		}

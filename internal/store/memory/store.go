@@ -100,6 +100,15 @@ func (s *Store) Do(c *claim.Claim) {
 	p.shard.mu.Unlock()
 }
 
+// DoAll runs claims on distinct buckets of s as one step, each at its Now.
+func (s *Store) DoAll(claims []claim.Claim) {
+	if len(claims) == 1 {
+		s.Do(&claims[0])
+	} else {
+		DoAll(claims, func(int) *Store { return s })
+	}
+}
+
 // Has reports whether the store holds c's bucket, which may have expired. It reads no clock.
 func (s *Store) Has(c *claim.Claim) bool {
 	var p place

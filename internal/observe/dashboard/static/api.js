@@ -69,8 +69,8 @@ import { currentToken } from "./token.js";
 
 /** @typedef {{key: string, plan: string, refused: number, by_minute: Record<string, number>, truncated?: boolean}} TopKey */
 /** @typedef {{rule: string, key: string, plan?: string}} BucketName */
-/** @typedef {{name: string, capacity: number, remaining: number, reset_after_ms: number, kind?: "calendar" | "in_flight"}} BucketLimit */
-/** @typedef {BucketName & {exists: boolean, unlimited?: boolean, blocked?: boolean, banned_for_ms?: number, remaining: number, limits: BucketLimit[], override?: Override}} Bucket */
+/** @typedef {{name: string, capacity: number, remaining: number, reset_after_ms: number, kind?: "calendar" | "in_flight", used?: number, credit?: number}} BucketLimit */
+/** @typedef {BucketName & {exists: boolean, unlimited?: boolean, blocked?: boolean, banned_for_ms?: number, paused_for_ms?: number, remaining: number, limits: BucketLimit[], override?: Override}} Bucket */
 /** @typedef {Bucket & {shadow?: boolean, refusing: boolean, refused?: number}} CallerBucket */
 /** @typedef {{rule: string, key: string, limit: string, note?: string, set_at: string, expires_at?: string}} Override */
 /** @typedef {Override & {limits: Record<string, string>, shared: boolean, warnings?: string[]}} Changed */

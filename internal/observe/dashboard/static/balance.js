@@ -22,12 +22,13 @@ function createGauge() {
   const bar = element("span", "bar");
   return {
     root: element("li", "", element("p", "", left, " ", outOf), refill, bar),
-    update({ name, capacity, remaining, reset_after_ms: wait, kind }) {
+    update({ name, capacity, remaining, reset_after_ms: wait, kind, used = 0, credit = 0 }) {
       setText(left, exact(remaining));
       left.classList.toggle("refused", remaining <= 0);
       setText(outOf, `of ${exact(capacity)} ${kind === "in_flight" ? "slots free" : "tokens left"}`);
       const refills = kind === "calendar" ? "the next period begins" : "full";
-      const states = [remaining < 0 && (kind === "calendar" ? "overspent" : "in debt"), remaining > capacity && "in credit", wait > 0 ? `${refills} in ${duration(wait)}` : "full"];
+      const credited = credit > 0 || used > capacity ? `${exact(used)} used, ${exact(credit)} in credit` : remaining > capacity && "in credit";
+      const states = [remaining < 0 && (kind === "calendar" ? "overspent" : "in debt"), credited, wait > 0 ? `${refills} in ${duration(wait)}` : "full"];
       setText(refill, dotted(kind === "in_flight" ? [`${exact(capacity - remaining)} in flight`] : [name, ...states]));
       setFill(bar, remaining / capacity);
     },

@@ -32,8 +32,9 @@ const showPlans = liveList(byId("bucket-plans"), String, (plan) => {
 });
 
 onSubmit(byId("reset"), () => change("reset", async (name) => {
-  // The balance on show may be from before someone else's credit.
-  const credit = Math.max(0, ...(await readBucket(name)).limits.map(({ remaining, capacity }) => remaining - capacity));
+  // The balance on show may be from before someone else's credit. A quota keeps its credit.
+  const rates = (await readBucket(name)).limits.filter(({ kind }) => !kind);
+  const credit = Math.max(0, ...rates.map(({ remaining, capacity }) => remaining - capacity));
   if (credit === 0) return reset(name);
   return () => {
     showResult(`This bucket holds ${exact(credit)} tokens of credit, which a reset would take away.`, "warn");
@@ -191,10 +192,11 @@ function showBucket(bucket) {
 }
 
 /** @param {Bucket} bucket */
-function describe({ unlimited, blocked, banned_for_ms: banned, exists }) {
+function describe({ unlimited, blocked, banned_for_ms: banned, paused_for_ms: paused, exists }) {
   if (unlimited) return "This key has no limit.";
   if (blocked) return "This key is blocked.";
   if (banned) return `This key is banned for another ${duration(banned)}.`;
+  if (paused) return `This key is paused for another ${duration(paused)}.`;
   if (!exists) return "This key has no bucket now. It would start with this one.";
   return reading.stats.store.shared ? "All replicas share this bucket." : "This bucket is in this replica's memory.";
 }

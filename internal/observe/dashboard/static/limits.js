@@ -71,10 +71,11 @@ function createRuleRow({ name, counts: { utilization: { length: tenths } } }) {
 }
 
 /** @param {RuleReading} rule */
-function describeLimit({ limit, key, routes }) {
+function describeLimit({ limit, key, routes, plans }) {
   // Callers of the JSON API bring keys of their own.
   if (routes.length === 0) return `${limit}, on no route`;
-  return key === "global" ? `${limit}, for all callers together` : `${limit}, by ${key}`;
+  if (key !== "global") return `${limit}, by ${key}`;
+  return Object.keys(plans).length > 0 ? `${limit}, and each plan has its own bucket` : `${limit}, for all callers together`;
 }
 
 /** @type {(plan: [string, string]) => Row<[string, string]>} */
