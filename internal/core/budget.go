@@ -40,6 +40,8 @@ type Settings struct {
 	Keep, Lease  time.Duration
 	OnStoreError OnStoreError
 	Ban          Ban
+	// BesidePlans marks the bucket of rates as one that Inherit leaves alone.
+	BesidePlans bool
 	claim.Handling
 }
 
@@ -67,7 +69,9 @@ func Compile(p Policy, s Settings) (*Budget, error) {
 		if slices.ContainsFunc(rates, func(l meter.Limit) bool { return l.Prorate || l.Initial != l.Capacity }) {
 			keep = defaultKeepStartingLow
 		}
-		terms.Keep = MicrosUp(cmp.Or(s.Keep, keep))
+		if terms.Keep = MicrosUp(cmp.Or(s.Keep, keep)); s.BesidePlans {
+			terms.Keep |= notInherited
+		}
 		if rates := b.add(s.Name, meter.NewPolicy(rates, terms)); p.Leasable() {
 			rates.Lease = s.Lease.Microseconds()
 		}

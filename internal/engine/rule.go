@@ -87,6 +87,7 @@ func NewRule(terms Terms, policies Policies, settings core.Settings) (r *Rule, e
 	r = &Rule{Name: settings.Name, Terms: terms, Remote: settings.Store.Backend() != nil, InFlight: policies.Own.InFlight(), plans: map[string]Budget{}}
 	r.derived, _ = lru.New[derivation, Budget](maxDerived) // the size is positive
 	settings.Family, settings.Spare, settings.Durable = r.Name, terms.Shadow && terms.Window == "", !terms.Shadow
+	settings.BesidePlans = len(policies.Plans) > 0
 	if terms.Window != "" {
 		r.own, err = windowBudget(terms.Window, policies.Own, settings)
 	} else {
@@ -101,7 +102,7 @@ func NewRule(terms Terms, policies Policies, settings core.Settings) (r *Rule, e
 			return nil, fmt.Errorf("rule %q, plan %q: the name is empty, or another spelling of it is listed too", r.Name, written)
 		}
 		// Each plan has its own bucket of rates, since replicas can disagree about a plan for a while.
-		settings.Name = r.Name + planInfix + plan
+		settings.Name, settings.BesidePlans = r.Name+planInfix+plan, false
 		budget, err := compile(policy, settings)
 		if err != nil {
 			return nil, fmt.Errorf("rule %q, plan %q: %w", r.Name, written, err)

@@ -153,7 +153,7 @@ func (b *Bucket) Available() int64 {
 	return least
 }
 
-// HoldsCredit reports whether any limit has credit.
+// HoldsCredit reports whether any limit has credit, even a dropped one.
 func (b *Bucket) HoldsCredit() bool {
 	if b.Policy.tally != nil {
 		return b.Read(0, Instant{Micros: b.At}).Credit > 0
@@ -163,7 +163,7 @@ func (b *Bucket) HoldsCredit() bool {
 			return true
 		}
 	}
-	return false
+	return slices.ContainsFunc(b.dropped(), func(d dropped) bool { return d.balance.Tokens > d.Capacity })
 }
 
 // Unused reports whether forgetting b would give its key no tokens.

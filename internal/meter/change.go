@@ -5,7 +5,7 @@ import "slices"
 // MaxDropped bounds the dropped limits of one bucket. The oldest makes room for another.
 const MaxDropped = 8
 
-// dropped is a limit that a change of policy has replaced or removed. It refills and spends nothing, and is
+// dropped is a limit that a change of policy has replaced or removed. It refills, spends only credit, and is
 // forgotten once it is full. If it comes back sooner it has no more than this balance, so callers who
 // disagree about a policy cannot refill each other's limits.
 type dropped struct {
@@ -13,7 +13,14 @@ type dropped struct {
 	balance Balance
 }
 
-func (d dropped) full() bool { return d.balance.Tokens == d.Capacity }
+// worthKeeping deletes the dropped limits that are full, unless b holds credit. A limit that has used up
+// its copy of that credit would otherwise come back as a new one, and get another.
+func (b *Bucket) worthKeeping(all []dropped) []dropped {
+	if b.HoldsCredit() {
+		return all
+	}
+	return slices.DeleteFunc(all, func(d dropped) bool { return d.balance.Tokens == d.Capacity })
+}
 
 // adopt moves a refilled bucket of rates to p, unless its own policy is of a later version.
 func (b *Bucket) adopt(p *Policy, now Instant) {
@@ -32,11 +39,9 @@ func (b *Bucket) adopt(p *Policy, now Instant) {
 	}
 	all := slices.Clone(old.dropped())
 	for i, l := range old.Policy.Limits {
-		if d := (dropped{l, old.balance(i)}); !d.full() {
-			all = append(all, d)
-		}
+		all = append(all, dropped{l, old.balance(i)})
 	}
-	all = slices.DeleteFunc(all, func(d dropped) bool {
+	all = slices.DeleteFunc(old.worthKeeping(all), func(d dropped) bool {
 		return slices.ContainsFunc(p.Limits, func(l Limit) bool { return l.same(&d.Limit) })
 	})
 	b.setDropped(all[max(0, len(all)-MaxDropped):])

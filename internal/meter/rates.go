@@ -1,7 +1,5 @@
 package meter
 
-import "slices"
-
 // The kinds of rate. A key's rates share one bucket, whose numbers are the Balance of each in turn.
 const (
 	Greedy Kind = iota + 1
@@ -31,19 +29,18 @@ func (s *State) balance(i int) Balance {
 func (s *State) setBalance(i int, b Balance) { *s.pair(i) = [2]int64{b.Tokens, b.Progress} }
 
 func (b *Bucket) refillRates(elapsed int64, now Instant) {
-	if b.Rest != nil {
-		b.copyRest()
-		all := b.dropped()
-		for i := range all {
-			all[i].refill(&all[i].balance, elapsed, now)
-		}
-		b.setDropped(slices.DeleteFunc(all, dropped.full))
-	}
+	b.unshare()
 	limits := b.Policy.Limits
 	for i := range limits {
 		balance := b.balance(i)
 		limits[i].refill(&balance, elapsed, now)
 		b.setBalance(i, balance)
+	}
+	if all := b.dropped(); all != nil {
+		for i := range all {
+			all[i].refill(&all[i].balance, elapsed, now)
+		}
+		b.setDropped(b.worthKeeping(all))
 	}
 }
 
@@ -82,6 +79,11 @@ func (b *Bucket) commitRates(op Op, r Result, now Instant) {
 		for i := range limits {
 			tokens := &b.pair(i)[0]
 			*tokens = max(*tokens-r.Taken, -MaxBalance)
+		}
+		// The dropped limits have copies of any credit, which must not be spent again when one returns.
+		for i, all := 0, b.dropped(); i < len(all); i++ {
+			tokens := &all[i].balance.Tokens
+			*tokens = min(*tokens, max(*tokens-r.Taken, all[i].Capacity))
 		}
 	case op.Verb.Has(Returns):
 		b.refundRates(op, now)

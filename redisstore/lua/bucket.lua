@@ -22,6 +22,29 @@ local function topUp(bucket, i, n)
   end
 end
 
+-- forgetFull is worthKeeping of internal/meter/change.go.
+local function forgetFull(dropped, credited)
+  for i = credited and 0 or #dropped, 1, -1 do
+    if dropped[i][1] == dropped[i].policy[1].capacity then
+      table.remove(dropped, i)
+    end
+  end
+end
+
+local function holdsCredit(bucket)
+  for i, limit in ipairs(bucket.policy) do
+    if bucket[2 * i - 1] > limit.capacity then
+      return true
+    end
+  end
+  for _, one in ipairs(bucket.dropped or {}) do
+    if holdsCredit(one) then
+      return true
+    end
+  end
+  return false
+end
+
 -- refill brings a bucket to t. A clock that has stepped back changes nothing.
 local function refill(bucket, t)
   local policy, elapsed = bucket.policy, t - bucket.at
@@ -43,12 +66,11 @@ local function refill(bucket, t)
       topUp(bucket, i, gained)
     end
   end
-  local dropped = bucket.dropped
-  for i = dropped and #dropped or 0, 1, -1 do
-    refill(dropped[i], t)
-    if dropped[i][1] == dropped[i].policy[1].capacity then
-      table.remove(dropped, i)
+  if bucket.dropped then
+    for _, one in ipairs(bucket.dropped) do
+      refill(one, t)
     end
+    forgetFull(bucket.dropped, holdsCredit(bucket))
   end
 end
 

@@ -26,6 +26,7 @@ end
 
 -- adopt moves a refilled bucket to a policy, unless its own is of a later version.
 local function adopt(bucket, policy)
+  local credited = holdsCredit(bucket)
   local old, at = bucket.policy, bucket.at
   if policy.version < old.version then
     return
@@ -122,10 +123,9 @@ local function adopt(bucket, policy)
     bucket[2 * i - 1], bucket[2 * i] = successor(i)
   end
   for _, one in ipairs(before) do
-    if one[1] ~= one.policy[1].capacity then
-      dropped[#dropped + 1] = one
-    end
+    dropped[#dropped + 1] = one
   end
+  forgetFull(dropped, credited)
   for j = #dropped, 1, -1 do
     for _, to in ipairs(policy) do
       if same(dropped[j].policy[1], to) then

@@ -71,6 +71,10 @@ local function commit(bucket, verb, n, time, paid)
       local left = bucket[i] - n
       bucket[i] = left > -meter.MaxBalance and left or -meter.MaxBalance
     end
+    for i = 1, bucket.dropped and #bucket.dropped or 0 do
+      local one = bucket.dropped[i]
+      one[1] = min(one[1], max(one[1] - n, one.policy[1].capacity))
+    end
   elseif meter.Returns(verb) then
     for i, limit in ipairs(policy) do
       local progress = bucket[2 * i]
