@@ -73,7 +73,14 @@ func update(ctx context.Context, backend sluice.Backend, keys []string, fn func(
 	})
 }
 
-// stored is a record's JSON.
+// stored is a record's JSON. These are the keys after keyPrefix, and their values:
+//
+//	overrides/00 to /63  a list of Override, with times in Unix milliseconds. One with no limits has been
+//	                     removed. Its list is the CRC-32 of its rule, a zero byte and its key, modulo 64.
+//	overrides            a digest of each of those lists
+//	client:HASH          a termsRecord
+//	replicas             each replica's id, and the Unix time at which it last listed itself
+//	replicas/ID          that replica's report. The whole record is gzipped.
 type stored[T any] struct {
 	Format int `json:"format"`
 	Value  T   `json:"value"`
