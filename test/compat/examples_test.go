@@ -23,7 +23,7 @@ func TestEveryGoExampleOfTheReleaseCompilesAndPasses(t *testing.T) {
 	t.Parallel()
 	files, dir, runnable := releasedFiles(t), t.TempDir(), 0
 	for name, text := range files {
-		isExample := strings.HasPrefix(name, "examples/") || strings.HasPrefix(path.Base(name), "example_")
+		isExample := strings.HasPrefix(name, "examples/") || strings.HasPrefix(path.Base(name), "example_") || strings.HasPrefix(name, "rulefile/testdata/")
 		// No other module can import an internal package, so nothing is promised to a file that does.
 		if isExample && !strings.Contains(text, `"`+module+"/internal/") {
 			write(t, filepath.Join(dir, name), text)

@@ -21,10 +21,10 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// releasedFiles returns the text of each file of the release, by its path.
+// releasedFiles returns the text of each file of the latest release, by its path.
 func releasedFiles(t *testing.T) map[string]string {
-	testserver.NeedRelease(t)
-	archive, err := exec.Command("git", "-C", testserver.Repository(), "archive", testserver.Release).Output()
+	testserver.NeedRelease(t, testserver.LatestRelease)
+	archive, err := exec.Command("git", "-C", testserver.Repository(), "archive", testserver.LatestRelease).Output()
 	check(t, err)
 	files := map[string]string{}
 	for entries := tar.NewReader(bytes.NewReader(archive)); ; {

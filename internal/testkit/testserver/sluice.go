@@ -11,8 +11,14 @@ import (
 	"testing"
 )
 
-// Release is the commit of the latest release.
-const Release = "296a3a2"
+// The commits of the releases.
+const (
+	FirstRelease  = "296a3a2"
+	LatestRelease = "53b0078"
+)
+
+// Releases lists every release, oldest first.
+var Releases = []string{FirstRelease, LatestRelease}
 
 var (
 	// binaryDir holds the binaries that this test process runs.
@@ -29,22 +35,6 @@ var (
 			_, err := runIn("", "cp", shared, path)
 			return err
 		})
-	})
-
-	releasedBinary = sync.OnceValues(func() (string, error) {
-		source := filepath.Join(binaryDir, "source")
-		archive := source + ".tar"
-		if err := os.Mkdir(source, 0o700); err != nil {
-			return "", err
-		}
-		if _, err := runIn(Repository(), "git", "archive", "--output", archive, Release); err != nil {
-			return "", err
-		}
-		if _, err := runIn(source, "tar", "-xf", archive); err != nil {
-			return "", err
-		}
-		path := filepath.Join(binaryDir, "sluice-"+Release)
-		return path, buildSluice(source, path)
 	})
 
 	// Repository returns the root of the checkout.
@@ -72,22 +62,48 @@ func RunWithSluice(m *testing.M) {
 // the command fails with the compiler's message.
 func Sluice(args ...string) *exec.Cmd { return commandOf(workingBinary, args) }
 
-// ReleasedSluice returns a command of the latest release, built from git
-// history. The test skips in a checkout without that history.
-func ReleasedSluice(tb testing.TB, args ...string) *exec.Cmd {
+// ReleasedSluice returns a command of a release, built from git history. The
+// test skips in a checkout without that history.
+func ReleasedSluice(tb testing.TB, release string, args ...string) *exec.Cmd {
 	tb.Helper()
-	NeedRelease(tb)
-	return commandOf(releasedBinary, args)
+	NeedRelease(tb, release)
+	return commandOf(func() (string, error) { return releasedBinary(release) }, args)
 }
 
-// NeedRelease skips the test unless git history has the latest release.
-func NeedRelease(tb testing.TB) {
+// NeedRelease skips the test unless git history has a release.
+func NeedRelease(tb testing.TB, release string) {
 	tb.Helper()
-	if _, err := runIn(Repository(), "git", "cat-file", "-e", Release+"^{commit}"); err != nil {
+	if _, err := runIn(Repository(), "git", "cat-file", "-e", release+"^{commit}"); err != nil {
 		// Without -v, go test does not show a skip's message.
-		fmt.Fprintf(os.Stderr, "SKIPPED %s: this checkout's history lacks the release %s\n", tb.Name(), Release)
+		fmt.Fprintf(os.Stderr, "SKIPPED %s: this checkout's history lacks the release %s\n", tb.Name(), release)
 		tb.Skip(err)
 	}
+}
+
+// releasedBinary builds a release once for each checkout, since its source never changes.
+func releasedBinary(release string) (path string, _ error) {
+	err := withShared("sluice-"+release, func(shared string) error {
+		path = shared
+		if _, err := os.Stat(shared); err == nil {
+			return nil
+		}
+		source, err := os.MkdirTemp(binaryDir, "source")
+		if err != nil {
+			return err
+		}
+		if _, err := runIn(Repository(), "git", "archive", "--output", source+".tar", release); err != nil {
+			return err
+		}
+		if _, err := runIn(source, "tar", "-xf", source+".tar"); err != nil {
+			return err
+		}
+		// A build that is cut short must not pass for the binary.
+		if err := buildSluice(source, shared+".new"); err != nil {
+			return err
+		}
+		return os.Rename(shared+".new", shared)
+	})
+	return path, err
 }
 
 func commandOf(binary func() (string, error), args []string) *exec.Cmd {
