@@ -13,10 +13,6 @@ import (
 // twinMicros is how far apart the two buckets of one request may have been written, on Redis Cluster.
 const twinMicros = 1_000_000
 
-// notInherited is a bit of a stored policy's Keep. A rule with plans sets it in its own bucket, which from
-// format 4 on holds only the balance of callers who have no plan.
-const notInherited = 1
-
 // Inherit migrates the balance of a key that has an override in the file, and a plan. Stores of formats 1
 // to 3 have it in the rule's own bucket: alone, or as the twin of the plan's, where the emptier decided.
 // It now belongs in the plan's bucket, which is b's. Running Inherit again changes nothing.
@@ -40,13 +36,18 @@ func (b *Budget) Inherit(ctx context.Context, rule *Budget, key string) error {
 		old = read(stored)
 		return nil, 0
 	})
-	if err == nil && old.Policy != nil && old.Policy.Keep&notInherited == 0 && (rule.profiles == nil || !old.Policy.SameLimits(rule.profiles[0].Policy)) {
+	// A bucket under the rule's own limits has not been used under the override, unless the two are the same.
+	if err == nil && old.Policy != nil && (!rule.hasRates(old.Policy) || b.hasRates(old.Policy)) {
 		err = s.backend.Edit(ctx, b.profiles[0].StoredKey(key), func(stored []byte) ([]byte, time.Duration) { return heir(read(stored), old) })
 	}
 	if err != nil {
 		return &remote.Failure{Cause: err}
 	}
 	return nil
+}
+
+func (b *Budget) hasRates(p *meter.Policy) bool {
+	return b.profiles != nil && p.SameLimits(b.profiles[0].Policy)
 }
 
 // heir returns what the plan's bucket becomes, or nil if it has been used since the old one was.

@@ -144,6 +144,17 @@ func TestAnOverriddenKeyKeepsItsQuotaAndItsPause(t *testing.T) {
 	})
 }
 
+func TestAnOverrideThatEqualsTheRulesOwnLimitKeepsItsBalance(t *testing.T) {
+	tell(t, everyRelease, overridden, func(s *site) {
+		s.edit(`overrides: {`, `overrides: {"api_key:dan": 10/3650d, `)
+		s.Expect("200·9 200·8", "/", dan)
+		s.edit("plan: Pro", "plan: team")
+
+		s.upgrade()
+		s.Expect("200·7", "/", dan)
+	})
+}
+
 func TestOverridesSetAtRunTimeStayInForceOverTheSameBalances(t *testing.T) {
 	tell(t, sinceQuotas, strings.Replace(overridden, "as_is", "proportional", 1), func(s *site) {
 		set := func(key, limit, ttl string) {
