@@ -1,6 +1,7 @@
 package core
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -12,6 +13,10 @@ import (
 
 // twinMicros is how far apart the two buckets of one request may have been written, on Redis Cluster.
 const twinMicros = 1_000_000
+
+// receiptSuffix names a copy of the old bucket as it was inherited, which lasts as long as that bucket.
+// The plan's bucket cannot show that it has inherited: after a reset it is full, and is soon forgotten.
+const receiptSuffix = "~inherited"
 
 // Inherit migrates the balance of a key that has an override in the file, and a plan. Stores of formats 1
 // to 3 have it in the rule's own bucket: alone, or as the twin of the plan's, where the emptier decided.
@@ -25,25 +30,45 @@ func (b *Budget) Inherit(ctx context.Context, rule *Budget, key string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, remote.TimeoutsPerWait*s.remote.Timeout)
 	defer cancel()
+	if err := b.inherit(ctx, rule, key); err != nil {
+		return &remote.Failure{Cause: err}
+	}
+	return nil
+}
+
+func (b *Budget) inherit(ctx context.Context, rule *Budget, key string) error {
+	backend := b.Settings.Store.backend
+	named := func(name string) string { return claim.NewProfile(name, b.profiles[0].Policy).StoredKey(key) }
+	get := func(name string) (value []byte, _ error) {
+		err := backend.Edit(ctx, name, func(stored []byte) ([]byte, time.Duration) {
+			value = bytes.Clone(stored)
+			return nil, 0
+		})
+		return value, err
+	}
 	read := func(stored []byte) (bucket meter.Bucket) {
 		if bucket.Decode(stored, nil) != nil {
 			return meter.Bucket{}
 		}
 		return bucket
 	}
-	var old meter.Bucket
-	err := s.backend.Edit(ctx, claim.NewProfile(rule.Settings.Name, b.profiles[0].Policy).StoredKey(key), func(stored []byte) ([]byte, time.Duration) {
-		old = read(stored)
-		return nil, 0
-	})
+	oldBytes, err := get(named(rule.Settings.Name))
+	old := read(oldBytes)
 	// A bucket under the rule's own limits has not been used under the override, unless the two are the same.
-	if err == nil && old.Policy != nil && (!rule.hasRates(old.Policy) || b.hasRates(old.Policy)) {
-		err = s.backend.Edit(ctx, b.profiles[0].StoredKey(key), func(stored []byte) ([]byte, time.Duration) { return heir(read(stored), old) })
+	if err != nil || old.Policy == nil || rule.hasRates(old.Policy) && !b.hasRates(old.Policy) {
+		return err
 	}
+	receipt := named(b.Settings.Name + receiptSuffix)
+	if inherited, err := get(receipt); err != nil || bytes.Equal(inherited, oldBytes) {
+		return err
+	}
+	err = backend.Edit(ctx, b.profiles[0].StoredKey(key), func(stored []byte) ([]byte, time.Duration) { return heir(read(stored), old) })
 	if err != nil {
-		return &remote.Failure{Cause: err}
+		return err
 	}
-	return nil
+	return backend.Edit(ctx, receipt, func([]byte) ([]byte, time.Duration) {
+		return oldBytes, Duration(old.TTL(meter.Instant{Micros: old.At}))
+	})
 }
 
 func (b *Budget) hasRates(p *meter.Policy) bool {

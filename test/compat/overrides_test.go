@@ -155,6 +155,18 @@ func TestAnOverrideThatEqualsTheRulesOwnLimitKeepsItsBalance(t *testing.T) {
 	})
 }
 
+func TestTheOldBucketOfAnOverriddenKeyCannotUndoAReset(t *testing.T) {
+	tell(t, everyRelease, strings.Replace(overridden, "version: 2", "keep: 1s", 1), func(s *site) {
+		s.Expect("200·5 200·4 200·3 200·2 200·1 200·0", "/", bob)
+
+		s.upgrade()
+		s.Admin(http.MethodPost, "/v1/buckets/reset", object{"rule": "api", "key": "api_key:bob"}, nil)
+		testserver.Eventually(s.t, "the store forgets the full bucket", func() bool { return !s.bucket("api", "api_key:bob&plan=pro").Exists })
+		s.restart()
+		s.Expect("200·5", "/", bob)
+	})
+}
+
 func TestOverridesSetAtRunTimeStayInForceOverTheSameBalances(t *testing.T) {
 	tell(t, sinceQuotas, strings.Replace(overridden, "as_is", "proportional", 1), func(s *site) {
 		set := func(key, limit, ttl string) {
