@@ -117,6 +117,9 @@ func (r *Rule) change(base Budget, d *derivation) Budget {
 	return budget
 }
 
+// Inherits reports whether c's bucket takes over from the key's bucket under the rule's own limit.
+func (c *Charge) Inherits() bool { return c.inherits }
+
 type keyOnPlan struct{ key, plan string }
 
 // ready returns the store's failure if c's records cannot be used yet. See core.Budget.Inherit.

@@ -167,6 +167,22 @@ func TestTheOldBucketOfAnOverriddenKeyCannotUndoAReset(t *testing.T) {
 	})
 }
 
+// A token has its own plan, so the admin API must find the key's bucket without knowing it.
+func TestTheAdminAPIFindsAnOverriddenKeyWhosePlanItDoesNotKnow(t *testing.T) {
+	tell(t, everyRelease, `
+decisions: {listen: "$DECISIONS"}
+rules: {api: {limit: 10/3650d, plans: {pro: 20/3650d}, overrides: {"user:eve": 6/3650d}}}
+`, func(s *site) {
+		const take = `{"claims": [{"rule": "api", "key": "user:eve", "plan": "pro", "cost": 2}]}`
+		s.decide("take", take)
+
+		s.upgrade()
+		s.shows("4 of 6", "api", "user:eve")
+		s.decide("take", take)
+		s.shows("2 of 6", "api", "user:eve")
+	})
+}
+
 func TestOverridesSetAtRunTimeStayInForceOverTheSameBalances(t *testing.T) {
 	tell(t, sinceQuotas, strings.Replace(overridden, "as_is", "proportional", 1), func(s *site) {
 		set := func(key, limit, ttl string) {

@@ -47,6 +47,9 @@ func (a *api) bucketsOf(ctx context.Context, t app.Target, plan string) ([]bucke
 	}
 	limited := slices.DeleteFunc(slices.Clone(all), func(b bucket) bool { return b.Budget.Unlimited || b.Budget.Blocked })
 	existing := lastUsedAmong(slices.DeleteFunc(slices.Clone(limited), func(b bucket) bool { return !b.Result.Exists() }))
+	if heirs := slices.DeleteFunc(slices.Clone(existing), func(b bucket) bool { return !b.Inherits() }); len(heirs) > 0 {
+		existing = heirs
+	}
 	shown := existing
 	switch {
 	case len(existing) > 0:
