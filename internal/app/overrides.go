@@ -77,14 +77,15 @@ func (a *App) applyOverrides(gen *Generation) {
 	l.applied, l.next = l.shared.Version(), time.Time{}
 	byRule, parsed, inForce := map[string]*engine.Overrides{}, map[string]*core.Policy{}, map[[2]string]int64{}
 	for _, o := range l.shared.All() {
+		if byRule[o.Rule] == nil {
+			byRule[o.Rule] = &engine.Overrides{}
+		}
 		if o.Ended(now) {
+			byRule[o.Rule].AddEnded(o.Key)
 			continue
 		}
 		if until := time.UnixMilli(o.Until); o.Until != 0 && (l.next.IsZero() || until.Before(l.next)) {
 			l.next = until
-		}
-		if byRule[o.Rule] == nil {
-			byRule[o.Rule] = &engine.Overrides{}
 		}
 		text := strings.Join(o.Limits, ",")
 		if parsed[text] = cmp.Or(parsed[text], l.parsed[text]); parsed[text] == nil {

@@ -17,6 +17,8 @@ type Overrides struct {
 	lengths []int
 	// blocks reports whether any network is blocked, and byBilling whether any limit is from billing.
 	blocks, byBilling bool
+	// ended has the keys whose run-time override has ended. It may be nil.
+	ended *Overrides
 }
 
 // NetworkOf returns the addresses that a canonical key stands for, if it is a lone ip key.
@@ -46,6 +48,19 @@ func (o *Overrides) Add(key string, policy *core.Policy) {
 			slices.SortFunc(o.lengths, func(a, b int) int { return b - a })
 		}
 	}
+}
+
+// AddEnded marks a canonical key whose bucket may still be under an override that has ended.
+func (o *Overrides) AddEnded(key string) {
+	if o.ended == nil {
+		o.ended = &Overrides{}
+	}
+	o.ended.Add(key, &core.Policy{})
+}
+
+func (r *Rule) hadOverride(key string) bool {
+	live := r.live.Load()
+	return live != nil && live.ended != nil && live.ended.find(key) != nil
 }
 
 // find returns a key's own override, or else that of the smallest network around it, or nil.

@@ -42,6 +42,7 @@ func (r *Rule) Resolve(s Subject, cost int64) Charge {
 	if d.listed == nil {
 		d.own = s.Limits[r.Name]
 	}
+	d.ended = budget.Policy.Terms().OnChange != meter.Proportional && r.hadOverride(s.Key)
 	if s.Account != (calendar.Account{}) && d.byBilling() {
 		d.account = s.Account
 	}
@@ -72,6 +73,9 @@ type derivation struct {
 	// From the weakest to the strongest: the client's own limits, the file's override, and one set at run time.
 	own, listed, live *core.Policy
 	account           calendar.Account
+	// ended is set if a run-time override has ended. A bucket that an earlier release stored under it has no
+	// dropped limit to go back to, so the rule's on_change could refill it.
+	ended bool
 	// grant is the key of the grant that pays, if one does.
 	grant string
 }
@@ -108,6 +112,8 @@ func (r *Rule) change(base Budget, d *derivation) Budget {
 	}
 	if overridden {
 		policy = policy.WithTerms(version, meter.Overriding)
+	} else if d.ended {
+		policy = policy.WithTerms(version, meter.Proportional)
 	}
 	if billed, err := policy.WithBilling(d.account); err == nil && d.account != (calendar.Account{}) {
 		policy = billed

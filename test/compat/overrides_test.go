@@ -184,7 +184,7 @@ rules: {api: {limit: 10/3650d, plans: {pro: 20/3650d}, overrides: {"user:eve": 6
 }
 
 func TestOverridesSetAtRunTimeStayInForceOverTheSameBalances(t *testing.T) {
-	tell(t, sinceQuotas, strings.Replace(overridden, "as_is", "proportional", 1), func(s *site) {
+	tell(t, sinceQuotas, overridden, func(s *site) {
 		set := func(key, limit, ttl string) {
 			s.Admin(http.MethodPut, "/v1/overrides", object{"rule": "api", "key": key, "limit": limit, "ttl": ttl, "note": "for " + key}, nil)
 		}
@@ -193,6 +193,8 @@ func TestOverridesSetAtRunTimeStayInForceOverTheSameBalances(t *testing.T) {
 		set("api_key:bob", "60/3650d", "1h")
 		set("api_key:cat", "unlimited", "")
 		set("api_key:dan", "40/3650d, 100/year", "")
+		// Under any on_change but proportional, the release lets an override begin a little later.
+		testserver.Eventually(s.t, "the last override begins", func() bool { return len(s.bucket("api", "api_key:dan").Limits) == 2 })
 		s.Expect("403", "/", ann)
 		s.decide("take", `{"claims": [{"rule": "api", "key": "api_key:bob", "plan": "pro", "cost": 29}]}`)
 		s.Expect("200·39 200·38 200·37", "/", dan)
