@@ -18,6 +18,10 @@ const twinMicros = 1_000_000
 // The plan's bucket cannot show that it has inherited: after a reset it is full, and is soon forgotten.
 const receiptSuffix = "~inherited"
 
+// notInherited is a bit of a stored policy's Keep. A rule with plans sets it in its own bucket, which from
+// format 4 on holds only the balance of callers who have no plan.
+const notInherited = 1
+
 // Inherit migrates the balance of a key that has an override in the file, and a plan. Stores of formats 1
 // to 3 have it in the rule's own bucket: alone, or as the twin of the plan's, where the emptier decided.
 // It now belongs in the plan's bucket, which is b's. Running Inherit again changes nothing.
@@ -55,7 +59,7 @@ func (b *Budget) inherit(ctx context.Context, rule *Budget, key string) error {
 	oldBytes, err := get(named(rule.Settings.Name))
 	old := read(oldBytes)
 	// A bucket under the rule's own limits has not been used under the override, unless the two are the same.
-	if err != nil || old.Policy == nil || rule.hasRates(old.Policy) && !b.hasRates(old.Policy) {
+	if err != nil || old.Policy == nil || old.Policy.Keep&notInherited != 0 || rule.hasRates(old.Policy) && !b.hasRates(old.Policy) {
 		return err
 	}
 	receipt := named(b.Settings.Name + receiptSuffix)

@@ -73,8 +73,8 @@ type derivation struct {
 	// From the weakest to the strongest: the client's own limits, the file's override, and one set at run time.
 	own, listed, live *core.Policy
 	account           calendar.Account
-	// ended is set if a run-time override has ended. A bucket that an earlier release stored under it has no
-	// dropped limit to go back to, so the rule's on_change could refill it.
+	// ended is set if a run-time override has ended. The bucket may have no dropped limit to go back to,
+	// and the rule's on_change could then refill it.
 	ended bool
 	// grant is the key of the grant that pays, if one does.
 	grant string
