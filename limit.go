@@ -38,7 +38,7 @@ const (
 	InFlight Refill = "in_flight"
 )
 
-var refills = [...]Refill{meter.Greedy: Greedy, meter.Interval: Interval, meter.Aligned: Aligned, meter.Calendar: Calendar, meter.InFlight: InFlight, meter.Grant: Aligned, meter.Window: Aligned}
+var refills = [256]Refill{meter.Greedy: Greedy, meter.Interval: Interval, meter.Aligned: Aligned, meter.Calendar: Calendar, meter.InFlight: InFlight, meter.Grant: Aligned, meter.Window: Aligned}
 
 // Limit is a capacity and its refill.
 type Limit struct {

@@ -567,7 +567,7 @@ components:
         key: {$ref: "#/components/schemas/Key"}
         cost: {type: integer, format: int64, minimum: 1, maximum: 1000000000000000, default: 1}
         plan: {type: string, description: "The default is the plan of the key's client. With no plan that the rule lists, its own limit applies."}
-        billing_start: {type: string, example: "2026-01-31", description: "For limits from billing. Without this and zone, an api_key has those of its client."}
+        billing_start: {type: string, example: "2026-01-31", description: "For limits from billing. The default of this and of zone is that of the key's client."}
         zone: {type: string, example: Europe/Berlin}
 
     Answer:

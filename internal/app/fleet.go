@@ -82,6 +82,7 @@ func (a *App) joinFleet() {
 	tried := sync.OnceFunc(func() { close(synced) })
 	a.repeat(ctx, fleet.PollInterval, func(ctx context.Context) error {
 		defer tried()
+		a.clients.Retry()
 		err := a.overrides.shared.Sync(ctx)
 		a.refreshOverrides()
 		m.wake()

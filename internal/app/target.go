@@ -52,10 +52,11 @@ func (gen *Generation) Target(ctx context.Context, rule *middleware.Rule, key st
 	return t
 }
 
-// Charge returns what the rule charges the target. A plan or an account that the caller states wins over
+// Charge returns what the rule charges the target. A plan, a billing day or a zone that the caller states wins over
 // the client's.
 func (t Target) Charge(stated engine.Customer, cost int64) engine.Charge {
-	t.Plan, t.Account = cmp.Or(stated.Plan, t.Plan), cmp.Or(stated.Account, t.Account)
+	t.Plan = cmp.Or(stated.Plan, t.Plan)
+	t.Account.Start, t.Account.Zone = cmp.Or(stated.Account.Start, t.Account.Start), cmp.Or(stated.Account.Zone, t.Account.Zone)
 	return t.Rule.Resolve(t.Subject, cost)
 }
 

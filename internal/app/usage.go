@@ -39,6 +39,7 @@ type RuleUsage struct {
 	Rule        string       `json:"rule"`
 	Blocked     bool         `json:"blocked,omitempty"`
 	BannedUntil time.Time    `json:"banned_until,omitzero"`
+	PausedUntil time.Time    `json:"paused_until,omitzero"`
 	Limits      []LimitUsage `json:"limits"`
 }
 
@@ -154,6 +155,9 @@ func readUsage(ctx context.Context, c *engine.Charge) (RuleUsage, error) {
 	now := time.Now().UTC()
 	if banned, _ := c.Result.Ban(); banned > 0 {
 		usage.BannedUntil = now.Add(banned).Round(time.Second)
+	}
+	if paused := c.Result.PausedFor(); paused > 0 {
+		usage.PausedUntil = now.Add(paused).Round(time.Second)
 	}
 	for b := range c.Result.Spendable {
 		usage.Limits = append(usage.Limits, LimitUsage{

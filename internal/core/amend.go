@@ -29,7 +29,8 @@ func (r *Result) paid() Result {
 	return r.part(0, count)
 }
 
-// noteHold notes when r's own delay ends, and that it has something to give back. A charge has not.
+// noteHold notes when r's own delay ends, and whether it has tokens or slots to give back. Only a verb that
+// could have been refused has any.
 func (r *Result) noteHold() {
 	extra := r.more()
 	if r.verdict.Wait > 0 {

@@ -40,8 +40,8 @@ type Options struct {
 	Uptime time.Duration
 }
 
-// Do is the function Do for one claim, at an Uptime. If the claim is only arithmetic in memory, the steps
-// for stores that fail, for queues and for other claims have nothing to do, and it leaves them out.
+// Do runs one claim, for a caller who has just read the store's Uptime. A memory store cannot fail, so a
+// claim there that holds no slots skips the steps for outages and queues.
 func (b *Budget) Do(ctx context.Context, key string, op meter.Op, result *[1]Result, uptime time.Duration) error {
 	if !b.inMemory || op.Verb == meter.Credit {
 		return Do(ctx, []Claim{{b, key, op}}, result[:], Options{Uptime: uptime})

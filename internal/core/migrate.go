@@ -35,6 +35,7 @@ func (b *Budget) Inherit(ctx context.Context, rule *Budget, key string) error {
 	ctx, cancel := context.WithTimeout(ctx, remote.TimeoutsPerWait*s.remote.Timeout)
 	defer cancel()
 	if err := b.inherit(ctx, rule, key); err != nil {
+		s.Suspect()
 		return &remote.Failure{Cause: err}
 	}
 	return nil

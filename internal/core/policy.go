@@ -110,12 +110,12 @@ func (p Policy) Over(base Policy) (Policy, error) {
 		return p, nil
 	}
 	merged := slices.Clone(base.limits)
-	alone := len(merged) == 1 && merged[0].Calendar == nil && !slices.ContainsFunc(p.limits, func(l meter.Limit) bool { return samePeriod(&l, &merged[0]) })
+	alone := len(merged) == 1 && !standsApart(&merged[0]) && !slices.ContainsFunc(p.limits, func(l meter.Limit) bool { return samePeriod(&l, &merged[0]) })
 	for _, l := range p.limits {
 		switch i := slices.IndexFunc(base.limits, func(old meter.Limit) bool { return samePeriod(&l, &old) }); {
 		case i >= 0:
 			merged[i] = successor(l, merged[i])
-		case alone && l.Calendar == nil:
+		case alone && !standsApart(&l):
 			alone, l.Name = false, merged[0].Name
 			merged[0] = l
 		default:
@@ -124,6 +124,9 @@ func (p Policy) Over(base Policy) (Policy, error) {
 	}
 	return NewPolicy(merged...)
 }
+
+// standsApart reports whether l counts tokens in a record of its own, as a quota does.
+func standsApart(l *meter.Limit) bool { return !l.Kind.Has(meter.Rate | meter.Held) }
 
 // samePeriod takes 24 hours and a calendar day for one period.
 func samePeriod(a, b *meter.Limit) bool {

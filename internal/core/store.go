@@ -71,6 +71,9 @@ func (s *Store) Valid() bool { return s.clock != nil }
 // Backend returns nil unless replicas can share the store.
 func (s *Store) Backend() Backend { return s.backend }
 
+// Suspect tells a shared store's breaker that a call to its Backend has failed.
+func (s *Store) Suspect() { s.remote.Suspect() }
+
 // Counts returns the number of buckets in memory and of evictions, and a shared store's own figures or nil.
 func (s *Store) Counts() (buckets, evictions int64, shared *remote.Stats) {
 	if s.remote != nil {

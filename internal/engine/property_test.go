@@ -98,7 +98,11 @@ func (h *history) write(random *rand.Rand) {
 		pick(random, h.rules).SetLive(overrides(alice.Key, pick(random, overridingLimits)))
 		return
 	case n < 6:
-		pick(random, h.rules).SetLive(nil)
+		var ended engine.Overrides
+		if n < 5 {
+			ended.AddEnded(alice.Key)
+		}
+		pick(random, h.rules).SetLive(&ended)
 		return
 	case n < 10:
 		d := time.Duration(random.Int64N(int64(pick(random, []time.Duration{time.Minute, 2 * time.Hour})))).Truncate(time.Second) + time.Second

@@ -42,7 +42,7 @@ func (r *Rule) Resolve(s Subject, cost int64) Charge {
 	if d.listed == nil {
 		d.own = s.Limits[r.Name]
 	}
-	d.ended = budget.Policy.Terms().OnChange != meter.Proportional && r.hadOverride(s.Key)
+	d.ended = r.hadOverride(s.Key)
 	if s.Account != (calendar.Account{}) && d.byBilling() {
 		d.account = s.Account
 	}
@@ -73,8 +73,7 @@ type derivation struct {
 	// From the weakest to the strongest: the client's own limits, the file's override, and one set at run time.
 	own, listed, live *core.Policy
 	account           calendar.Account
-	// ended is set if a run-time override has ended. The bucket may have no dropped limit to go back to,
-	// and the rule's on_change could then refill it.
+	// ended is set if a run-time override has ended. The balance goes back as it came, whatever on_change says.
 	ended bool
 	// grant is the key of the grant that pays, if one does.
 	grant string
@@ -110,10 +109,8 @@ func (r *Rule) change(base Budget, d *derivation) Budget {
 			policy, overridden = merged, true
 		}
 	}
-	if overridden {
+	if overridden || d.ended {
 		policy = policy.WithTerms(version, meter.Overriding)
-	} else if d.ended {
-		policy = policy.WithTerms(version, meter.Proportional)
 	}
 	if billed, err := policy.WithBilling(d.account); err == nil && d.account != (calendar.Account{}) {
 		policy = billed

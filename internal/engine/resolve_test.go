@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/meter"
 )
 
 func TestResolveComputesTheKeysPolicyOnItsPlansBucket(t *testing.T) {
@@ -92,4 +93,41 @@ func TestCreditIsSpentOnceHoweverManyPoliciesAKeyMeets(t *testing.T) {
 	w.outcomes(1, under("100/h", 2))
 	w.clock.Advance(time.Second)
 	expect(t, "the balance of a limit that the credit only filled", w.balance(under("12/day", 0)), 12)
+}
+
+func TestWhatOverridesDoToABalance(t *testing.T) {
+	// A step sets an override or ends it, and then spends. A negative cost is a credit.
+	type step struct {
+		override string
+		cost     int64
+	}
+	for name, c := range map[string]struct {
+		limit string
+		steps []step
+		want  int64
+	}{
+		"a growth is given once":        {"5/h", []step{{"", 5}, {"100/h", 95}, {"", 1}, {"99/h", 0}}, 0},
+		"a further growth is given":     {"5/h", []step{{"", 5}, {"100/h", 95}, {"", 1}, {"120/h", 0}}, 20},
+		"a restriction is lifted":       {"100/h", []step{{"", 1}, {"5/h", 4}, {"", 0}}, 95},
+		"a drained override ends":       {"5/h", []step{{"100/h", 100}, {"", 0}}, 0},
+		"credit is given to a busy key": {"5/h", []step{{"", 5}, {"1000/h", 100}, {"1000/h", -50}, {"", 0}}, 50},
+	} {
+		for _, onChange := range []meter.Carryover{meter.Proportional, meter.Afresh} {
+			w := newWorld(t)
+			rule := must(engine.NewRule(engine.Terms{}, engine.Policies{Own: policy(c.limit).WithTerms(0, onChange)}, core.Settings{Store: w.store, Name: "api"}))
+			for _, s := range c.steps {
+				live := &engine.Overrides{}
+				if live.AddEnded(alice.Key); s.override != "" {
+					live = overrides(alice.Key, s.override)
+				}
+				rule.SetLive(live)
+				if charge := rule.Resolve(alice, s.cost); s.cost < 0 {
+					expect(t, "the credit's error", charge.Apply(t.Context(), meter.Op{Verb: meter.Credit, N: -s.cost}), nil)
+				} else if s.cost > 0 {
+					w.outcomes(1, charge)
+				}
+			}
+			expect(t, "the balance when "+name, w.balance(rule.Resolve(alice, 0)), c.want)
+		}
+	}
 }

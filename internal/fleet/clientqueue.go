@@ -5,6 +5,7 @@ import (
 	"container/list"
 	"errors"
 	"slices"
+	"time"
 )
 
 // maxQueuedClients bounds each line of a clientQueue.
@@ -17,8 +18,11 @@ type clientJob struct {
 	id, key string
 	// wanted is the latest terms to write. It is nil if the job only reads.
 	wanted *Terms
-	line   *list.List
-	place  *list.Element
+	// learnt is when a lookup gave them. retried is set if their first write has failed.
+	learnt  time.Time
+	retried bool
+	line    *list.List
+	place   *list.Element
 
 	// done is closed once stored and err are final.
 	done   chan struct{}

@@ -13,6 +13,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/store/remote"
 )
@@ -20,7 +21,11 @@ import (
 const (
 	maxCachedClients = 100_000
 	// termsFreshFor is how long a replica trusts its copy of a client's terms.
-	termsFreshFor  = time.Second
+	termsFreshFor = time.Second
+	// An id that nobody knows is read this often in missingFor, so that a flood costs the store little.
+	readsOfMissing = 3
+	missingFor     = 100 * time.Millisecond
+	maxMissing     = 10_000
 	clientsPerCall = 128
 	// defaultStoreTimeout is that of sluice.StoreConfig.
 	defaultStoreTimeout = 250 * time.Millisecond
@@ -40,23 +45,35 @@ type ClientsConfig struct {
 // Clients keeps the terms of looked-up clients in the store, so that every replica resolves an id alike.
 // It is safe for concurrent use.
 //
-// A store cannot be asked which answer is the newest, so the last write wins. A write that fails is not
-// tried again, since the client's next lookup repeats it. Its one goroutine runs only while there is work.
+// Its one goroutine runs only while there is work.
 type Clients struct {
 	// records is nil for a memory store, where the cache is all there is.
 	records sluice.Backend
 	up      func() bool
+	suspect func()
 	perCall int
 	timeout time.Duration
 	logger  *slog.Logger
 	pacer   durations.LogPacer
 	now     func() time.Time
 	cache   *lru.Cache[string, cachedTerms]
+	// missing is by termsKey, which bounds its size.
+	missing *lru.Cache[string, misses]
 
 	// mu also orders the changes to the cache.
 	mu      sync.Mutex
 	queue   clientQueue
 	working bool
+	// hung is set from when a caller gives up on the call in progress until that call ends.
+	hung bool
+	// unwritten has the terms that the store has not confirmed. They are newer than any that it has.
+	unwritten map[string]cachedTerms
+}
+
+// misses counts the reads that have not found a client, since some time.
+type misses struct {
+	count int
+	since time.Time
 }
 
 type cachedTerms struct {
@@ -67,10 +84,12 @@ type cachedTerms struct {
 // NewClients does no I/O.
 func NewClients(cfg ClientsConfig) *Clients {
 	c := &Clients{
-		up: func() bool { return cfg.Store.Stats().Up }, perCall: clientsPerCall,
+		up: func() bool { return cfg.Store.Stats().Up }, suspect: (*core.Store)(cfg.Store).Suspect,
+		perCall: clientsPerCall, unwritten: map[string]cachedTerms{},
 		timeout: cmp.Or(cfg.Timeout, defaultStoreTimeout), logger: cmp.Or(cfg.Logger, slog.Default()), now: cfg.Clock,
 	}
 	c.cache, _ = lru.New[string, cachedTerms](maxCachedClients) // the size is positive
+	c.missing, _ = lru.New[string, misses](maxMissing)
 	if c.now == nil {
 		c.now = time.Now
 	}
@@ -90,8 +109,25 @@ func (c *Clients) Find(ctx context.Context, id string) (*Terms, error) {
 	if c.records == nil || found && c.now().Sub(cached.at) < termsFreshFor {
 		return cached.terms, nil
 	}
+	c.mu.Lock()
+	newest, unwritten := c.unwritten[id]
+	c.mu.Unlock()
+	if unwritten {
+		return newest.terms, nil
+	}
+	key := termsKey(id)
+	missed, _ := c.missing.Get(key)
+	if c.now().Sub(missed.since) >= missingFor {
+		missed = misses{since: c.now()}
+	} else if missed.count >= readsOfMissing {
+		return cached.terms, nil
+	}
 	terms, err := c.read(ctx, id)
-	if err == nil {
+	if err == nil && terms == nil {
+		c.missing.Add(key, misses{missed.count + 1, missed.since})
+		// If the store has lost the record, the client's next lookup writes it again.
+		return cached.terms, nil
+	} else if err == nil {
 		return terms, nil
 	}
 	// A lookup may have ended during the wait.
@@ -114,7 +150,7 @@ func (c *Clients) read(ctx context.Context, id string) (*Terms, error) {
 }
 
 // Put has the store keep a client's terms, and waits for that for at most the timeout. It does not wait
-// while the store is down. This replica knows the terms even after an error.
+// while the store is down. After an error this replica knows the terms, and Retry writes them.
 func (c *Clients) Put(ctx context.Context, terms Terms) error {
 	job, err := c.submit(terms.ID, &terms, true)
 	if job != nil {
@@ -125,7 +161,24 @@ func (c *Clients) Put(ctx context.Context, terms Terms) error {
 
 // PutLater is Put without the wait. The write goes after those that someone waits for.
 func (c *Clients) PutLater(terms Terms) {
-	_, _ = c.submit(terms.ID, &terms, false) // the client's next lookup tries again
+	_, _ = c.submit(terms.ID, &terms, false) // Retry makes up for a failure
+}
+
+// Retry queues the writes that have failed. Each gives way to terms that another replica has learnt since.
+func (c *Clients) Retry() {
+	if !c.up() {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, failed := range c.unwritten {
+		if c.hung || c.queue.willWrite(id) {
+			continue
+		}
+		if job, err := c.enqueue(id, failed.terms, false); err == nil {
+			job.learnt, job.retried = failed.at, true
+		}
+	}
 }
 
 // submit queues a read or, with terms, a write. It returns no job for a memory store.
@@ -138,9 +191,22 @@ func (c *Clients) submit(id string, terms *Terms, awaited bool) (*clientJob, err
 	}
 	if c.records == nil {
 		return nil, nil
-	} else if !up {
+	}
+	if _, listed := c.unwritten[id]; terms != nil && (listed || len(c.unwritten) < maxCachedClients) {
+		c.unwritten[id] = cachedTerms{terms, c.now()}
+	}
+	if !up || c.hung {
 		return nil, errStoreDown
 	}
+	job, err := c.enqueue(id, terms, awaited)
+	if err == nil && terms != nil {
+		job.learnt, job.retried = c.now(), false
+	}
+	return job, err
+}
+
+// enqueue needs the lock.
+func (c *Clients) enqueue(id string, terms *Terms, awaited bool) (*clientJob, error) {
 	job, err := c.queue.add(id, terms, awaited)
 	if err == nil && !c.working {
 		c.working = true
@@ -156,6 +222,10 @@ func (c *Clients) await(ctx context.Context, job *clientJob) (*Terms, error) {
 	case <-job.done:
 		return job.stored, job.err
 	case <-timeout.C:
+		c.mu.Lock()
+		c.hung = c.working
+		c.mu.Unlock()
+		c.suspect()
 		return nil, fmt.Errorf("the store gave no answer within %s", c.timeout)
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -166,7 +236,7 @@ func (c *Clients) await(ctx context.Context, job *clientJob) (*Terms, error) {
 func (c *Clients) work() {
 	for jobs := c.next(); len(jobs) > 0; jobs = c.next() {
 		began := c.now()
-		c.finish(jobs, began, c.exchange(jobs, began))
+		c.finish(jobs, began, c.exchange(jobs))
 	}
 }
 
@@ -174,12 +244,12 @@ func (c *Clients) next() []*clientJob {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	jobs := c.queue.take(c.perCall)
-	c.working = len(jobs) > 0
+	c.working, c.hung = len(jobs) > 0, false
 	return jobs
 }
 
 // exchange does not use update, since a record that is locked or damaged must fail alone.
-func (c *Clients) exchange(jobs []*clientJob, now time.Time) error {
+func (c *Clients) exchange(jobs []*clientJob) error {
 	if !c.up() {
 		return errStoreDown
 	}
@@ -191,7 +261,7 @@ func (c *Clients) exchange(jobs []*clientJob, now time.Time) error {
 	defer cancel()
 	return c.records.Update(ctx, keys, func(_ time.Time, records []sluice.Record) error {
 		for i, job := range jobs {
-			job.stored, job.err = reconcile(&records[i], job.wanted, now)
+			job.stored, job.err = job.reconcile(&records[i])
 		}
 		return nil
 	})
@@ -203,17 +273,21 @@ func (c *Clients) finish(jobs []*clientJob, began time.Time, failure error) {
 	for _, job := range jobs {
 		if failure != nil {
 			job.stored, job.err = nil, failure
+		} else if c.unwritten[job.id].terms == job.wanted {
+			delete(c.unwritten, job.id)
 		}
-		// Terms that are still queued are newer than these.
-		if job.stored != nil && !c.queue.willWrite(job.id) {
+		if _, newer := c.unwritten[job.id]; job.stored != nil && !newer {
 			c.cache.Add(job.id, cachedTerms{job.stored, began})
 		}
 		worst = cmp.Or(worst, job.err)
 		close(job.done)
 	}
 	c.mu.Unlock()
+	if failure != nil {
+		c.suspect()
+	}
 	// An outage that requests have met is logged already.
 	if worst != nil && c.up() && c.pacer.DueEvery(time.Minute) {
-		c.logger.Warn("cannot share some clients' terms with other replicas; each client's next lookup tries again", "error", worst)
+		c.logger.Warn("cannot share some clients' terms with other replicas", "error", worst)
 	}
 }

@@ -67,6 +67,7 @@ func (s *watchedStore) replica(t *testing.T) *Clients {
 	store, err := sluice.NewStore(s, sluice.StoreConfig{})
 	check(t, err)
 	c := NewClients(ClientsConfig{Store: store, Logger: slog.New(slog.DiscardHandler)})
+	c.suspect = func() {}
 	c.up = func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -117,7 +118,7 @@ func planOf(t *testing.T, c *Clients, id string) string {
 
 func acmeOn(plan string) Terms { return Terms{ID: "acme", Plan: plan} }
 
-func TestFoundTermsAreCachedForASecondAndMissingOnesAreNot(t *testing.T) {
+func TestFoundTermsAreCachedForASecond(t *testing.T) {
 	withTwoReplicas(t, func(t *testing.T, store *watchedStore, one, other *Clients) {
 		expect(t, "at first", planOf(t, other, "acme"), "unknown")
 		expect(t, "the records after a read", len(store.values), 0)
@@ -171,7 +172,7 @@ func TestAStoreThatFailsLeavesTheLastTermsKnown(t *testing.T) {
 			return time.Since(began)
 		}
 		store.change(func() { store.delay = time.Hour })
-		expect(t, "the wait while it hangs", waitOfThreeCalls("first"), 3*defaultStoreTimeout)
+		expect(t, "the wait while it hangs", waitOfThreeCalls("first"), defaultStoreTimeout)
 		store.change(func() { store.down = true })
 		expect(t, "the wait while it is down", waitOfThreeCalls("second"), 0)
 		pass(time.Minute)
@@ -280,4 +281,38 @@ func TestOnTheMemoryStoreTheBoundedCacheIsAllThereIs(t *testing.T) {
 	now = now.AddDate(1, 0, 0)
 	expect(t, "the oldest", planOf(t, c, "0"), "unknown")
 	expect(t, "the next", planOf(t, c, "1"), "pro")
+}
+
+func TestAFloodOfAnUnknownIDCostsTheStoreLittle(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, store *watchedStore, one, other *Clients) {
+		for range 300 {
+			expect(t, "the client", planOf(t, other, "acme"), "unknown")
+		}
+		expect(t, "the calls", len(store.calls), readsOfMissing)
+		check(t, one.Put(t.Context(), acmeOn("pro")))
+		pass(missingFor)
+		expect(t, "once it is known", planOf(t, other, "acme"), "pro")
+	})
+}
+
+func TestTermsThatWereLearntInAnOutageAreWrittenAfterIt(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, store *watchedStore, one, other *Clients) {
+		check(t, one.Put(t.Context(), acmeOn("free")))
+		store.change(func() { store.down = true })
+		one.PutLater(acmeOn("pro"))
+		one.PutLater(Terms{ID: "globex", Plan: "pro"})
+		pass(time.Second)
+		other.PutLater(Terms{ID: "globex", Plan: "gold"})
+		store.change(func() { store.down = false })
+		pass(time.Minute)
+		expect(t, "before the write", planOf(t, one, "acme"), "pro")
+		for _, replica := range []*Clients{other, one} {
+			replica.Retry()
+			pass(time.Second)
+		}
+		for _, replica := range []*Clients{other, one} {
+			expect(t, "after the write", planOf(t, replica, "acme"), "pro")
+			expect(t, "a client that both have learnt of", planOf(t, replica, "globex"), "gold")
+		}
+	})
 }

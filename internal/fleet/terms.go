@@ -52,7 +52,8 @@ func termsKey(id string) string {
 
 // reconcile returns the terms that a record holds, or nil. With wanted terms, it first writes those
 // if they differ or are due for renewal.
-func reconcile(record *sluice.Record, wanted *Terms, now time.Time) (*Terms, error) {
+func (job *clientJob) reconcile(record *sluice.Record) (*Terms, error) {
+	wanted, now := job.wanted, job.learnt
 	if record.Err != nil {
 		return nil, record.Err
 	}
@@ -62,7 +63,7 @@ func reconcile(record *sluice.Record, wanted *Terms, now time.Time) (*Terms, err
 		return nil, err
 	case wanted == nil && held == nil:
 		return nil, nil
-	case wanted == nil:
+	case wanted == nil, job.retried && held != nil && held.Written > now.UnixMilli():
 		return &held.Terms, nil
 	case held == nil || !held.equal(wanted) || now.Sub(time.UnixMilli(held.Written)).Abs() >= renewTermsAfter:
 		write(record, encode(termsRecord{*wanted, now.UnixMilli()}), termsTTL)

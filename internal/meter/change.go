@@ -13,8 +13,8 @@ type dropped struct {
 	balance Balance
 }
 
-// worthKeeping deletes the dropped limits that are full, unless b holds credit. A limit that has used up
-// its copy of that credit would otherwise come back as a new one, and get another.
+// worthKeeping deletes the dropped limits that are full. While b holds credit it deletes none: a forgotten
+// limit would come back as a new one, and inherit credit that it has already been given.
 func (b *Bucket) worthKeeping(all []dropped) []dropped {
 	if b.HoldsCredit() {
 		return all
@@ -35,7 +35,7 @@ func (b *Bucket) adopt(p *Policy, now Instant) {
 	b.begin(p, old.At)
 	b.Pause = old.Pause
 	for i := range p.Limits {
-		b.setBalance(i, old.successor(p, i, old.own(now)))
+		b.setBalance(i, old.withinDropped(p, i, old.successor(p, i, old.own(now))))
 	}
 	all := slices.Clone(old.dropped())
 	for i, l := range old.Policy.Limits {
@@ -73,10 +73,24 @@ func (b *Bucket) successor(next *Policy, i int, at Instant) Balance {
 		return b.balance(pair)
 	}
 	converted := convert(b.balance(pair), &b.Policy.Limits[pair], to, how, at)
-	if returns && earlier.balance.Tokens <= converted.Tokens {
+	// Credit that is left over has paid for every token since it was given.
+	if returns && (earlier.balance.Tokens <= converted.Tokens || earlier.balance.Tokens > earlier.Capacity) {
 		return earlier.balance
 	}
 	return converted
+}
+
+// withinDropped lowers the first balance of an override's i'th limit to what each dropped limit of that
+// name would give it. A key that goes from override to override thus gets each growth only once.
+func (b *Bucket) withinDropped(next *Policy, i int, balance Balance) Balance {
+	to := &next.Limits[i]
+	for _, d := range b.dropped() {
+		most := d.balance.Tokens + max(0, to.Capacity-d.Capacity)
+		if next.OnChange == Overriding && next.Version == b.Policy.Version && d.Name == to.Name && most < balance.Tokens {
+			to.set(&balance, most)
+		}
+	}
+	return balance
 }
 
 // pairOf returns the index of the limit that next's i'th limit follows on from, or -1.

@@ -18,7 +18,9 @@ import (
 //	count × (tokens i64, progress i64)
 //
 // The first two lines are the header. Dropped limits come last, oldest first. Before its name each has
-// droppedMark, which no name can begin with, and then its place among them as one byte.
+// droppedMark, which no name can begin with, and then its place among them as one byte. The lowest
+// bit of keep is also a mark, which core.Budget.Inherit reads. Readers from before format 4, which added
+// these two, take them for ordinary limits and an ordinary keep.
 //
 // A record of any other kind is its prefix, at i64, pause i64, and then its numbers, each an i64. The kind's
 // file says what they are. In format 2 the prefix is format u8, kind u8.

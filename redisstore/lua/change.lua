@@ -113,7 +113,7 @@ local function adopt(bucket, policy)
       return pair[1], pair[2]
     end
     local tokens, progress = convert(pair, i, how)
-    if returns and earlier[1] <= tokens then
+    if returns and (earlier[1] <= tokens or earlier[1] > to.capacity) then
       return earlier[1], earlier[2]
     end
     return tokens, progress
@@ -121,6 +121,12 @@ local function adopt(bucket, policy)
 
   for i = 1, #policy do
     bucket[2 * i - 1], bucket[2 * i] = successor(i)
+    local to = policy[i]
+    for _, d in ipairs(policy.shape:byte(1) == meter.Overriding and not raised and dropped or {}) do
+      if d.policy[1].name == to.name then
+        bucket[2 * i - 1] = min(bucket[2 * i - 1], d[1] + max(0, to.capacity - d.policy[1].capacity))
+      end
+    end
   end
   for _, one in ipairs(before) do
     dropped[#dropped + 1] = one

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -33,7 +34,10 @@ func startReplica(t *testing.T, config string) replica {
 
 // try makes a call of the JSON API with one claim on the rule api.
 func (r replica) try(verb, key, more string) (status int, body string) {
-	claims := fmt.Sprintf(`{"claims": [{"rule": "api", "key": %q}]%s}`, key, more)
+	return r.send(verb, fmt.Sprintf(`{"claims": [{"rule": "api", "key": %q}]%s}`, key, more))
+}
+
+func (r replica) send(verb, claims string) (status int, body string) {
 	response := must(http.Post(r.decisions+"/v1/"+verb, "application/json", strings.NewReader(claims)))
 	defer response.Body.Close()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
@@ -177,6 +181,11 @@ func (f *fleet) testATakeKeepsTheBillingDay(t *testing.T) {
 	both[0].Expect("200·98", "/", header)
 	quota := both[0].bucket(key).Limits[0]
 	expect(t, "the quota and its last day", fmt.Sprint(quota.Capacity, quota.ResetsAt.Day()), "100 2")
+
+	key, header = f.client(`, "billing_start": "2026-01-15"`)
+	both[0].Get("/usage", header)
+	both[1].send("take", `{"claims": [{"rule": "api", "key": "`+key+`", "zone": "UTC"}]}`)
+	expect(t, "the last day after a take that states only a zone", both[0].bucket(key).Limits[0].ResetsAt.Day(), 15)
 }
 
 func (f *fleet) testABareIDIsRefused(t *testing.T) {
@@ -238,6 +247,7 @@ func (f *fleet) testAPauseShows(t *testing.T) {
 	status, _ := both[1].try("pause", key, `, "ttl": "10m"`)
 	expect(t, "the pause's status", status, http.StatusOK)
 	both[0].Expect("429·0", "/", header)
+	expectIn(t, both[0].Get("/usage", header).Body, "paused_until")
 	b := both[0].bucket(key)
 	expect(t, "what remains, and the minutes of the pause", fmt.Sprint(b.Remaining, (b.PausedForMS+59_999)/60_000), "0 10")
 	shown := both[0].RunAdminCommand("bucket", "get", "api", key)
@@ -272,4 +282,31 @@ routes: [{match: /users, upstream: $UPSTREAM, rules: users}, {match: /, upstream
 	expect(t, "a key with no plan, beside a pro token", passed(20, []replica{g}, carol, bearer("dave", "pro")), 2)
 	g.Expect("200·1 200·0 429·0", "/users", acme, bearer("erin", ""))
 	g.Expect("200·999", "/users", carol, bearer("dave", "pro"))
+}
+
+func TestCreditGoesToTheNewPlanOfAClientThatHasNotUsedItYet(t *testing.T) {
+	t.Parallel()
+	file := func(plan string) string {
+		return `
+identity: {api_keys: {clients: [{id: acme, key: acme-secret, plan: ` + plan + `}]}}
+rules: {api: {key: api_key, limit: 1/day, plans: {free: 10/day, pro: 100/day}}}
+routes: [{match: /, upstream: "http://127.0.0.1:1", rules: api}]`
+	}
+	g := startReplica(t, file("free"))
+	g.call("take", "api_key:acme")
+	g.Reload(file("pro") + "\ndecisions: {listen: '" + strings.TrimPrefix(g.decisions, "http://") + "'}")
+	expect(t, "the bucket", balances(g.change("credit", "api_key:acme", map[string]any{"tokens": 500})), "600 of 100")
+}
+
+func TestAnOutageThatOnlyReadsOfTermsMeetOpensTheBreaker(t *testing.T) {
+	t.Parallel()
+	redis, service := testserver.Redis(t), newAccounts(t)
+	g := startReplica(t, "store: {url: 'redis://"+redis.Addr+"'}"+service.identity()+`
+rules: {api: {key: api_key, limit: 10/month, on_store_error: deny}}
+routes: [{match: /, upstream: $UPSTREAM, rules: api}]`)
+	g.AwaitStore()
+	redis.Signal(syscall.SIGSTOP)
+	defer redis.Signal(syscall.SIGCONT)
+	expect(t, "the take is unavailable", g.call("take", "api_key:stranger").Unavailable, true)
+	testserver.Eventually(t, "the store is known to be down", func() bool { return g.Metric("sluice_store_up") == 0 })
 }

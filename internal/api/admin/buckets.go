@@ -91,6 +91,9 @@ func (a *api) reset(c jsonapi.Call) (any, *Problem) {
 	if problem != nil {
 		return nil, problem
 	}
+	if request.RemoveCredit && (b.Budget.Unlimited || b.Budget.Blocked) {
+		return nil, response.Problemf(http.StatusConflict, "the key is %s, so its credit is out of reach until that ends", sluice.Policy(b.Budget.Policy))
+	}
 	// Finish the change even if the operator hangs up, so that it is not left half applied.
 	ctx := context.WithoutCancel(c.Context())
 	var err error

@@ -36,12 +36,6 @@ func (a *api) bucketsOf(ctx context.Context, t app.Target, plan string) ([]bucke
 		return nil, problem
 	}
 	all, problem := readAll(ctx, t, plans)
-	if problem == nil && plan == "" && plans != nil && a.App.Current().Config.CallsBringKeys(t.Rule.Name) && !slices.ContainsFunc(all, bucket.isStored) {
-		// A call of the JSON API or of Envoy names a plan of its own.
-		if others, _ := readAll(ctx, t, nil); slices.ContainsFunc(others, bucket.isStored) {
-			all = others
-		}
-	}
 	if problem != nil {
 		return nil, problem
 	}

@@ -100,7 +100,7 @@ func (c *call) read(ctx context.Context, received *rls.RateLimitRequest) error {
 			*d = descriptor{}
 		}
 	}
-	if len(c.with(take, check)) > middleware.MaxRules {
+	if len(slices.DeleteFunc(c.with(take, check), func(d *descriptor) bool { return d.charge.Budget.Unlimited })) > middleware.MaxRules {
 		return fmt.Errorf("a call can have at most %d descriptors that meet a rule", middleware.MaxRules)
 	}
 	return nil

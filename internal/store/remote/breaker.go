@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"time"
@@ -101,4 +102,20 @@ func (n *node) awaitProbe() *Call {
 	}
 	n.succeeded()
 	return nil
+}
+
+// Suspect tests the store in the background, after a failure that no batch has met. The breaker would
+// otherwise stay closed for as long as such failures kept every call from the store.
+func (r *Remote) Suspect() {
+	if r.suspected.Swap(true) {
+		return
+	}
+	go func() {
+		defer r.suspected.Store(false)
+		for range failuresToOpen {
+			if r.do(context.Background(), []claim.Claim{{Profile: probeProfile, Op: meter.Op{Verb: meter.Inspect}}}) == nil {
+				return
+			}
+		}
+	}()
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/durations"
@@ -48,6 +49,7 @@ type Remote struct {
 	holdings       holdings
 	calls          sync.Pool
 	warnings       durations.LogPacer
+	suspected      atomic.Bool
 
 	longestWait time.Duration
 	// timedOut blames the store's silence, and overloaded the wait as a whole.
