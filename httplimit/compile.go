@@ -145,7 +145,7 @@ func (r *Rule) check(identifies bool) error {
 		}
 	}
 	for plan, policy := range r.Plans {
-		if policy.String() == "" {
+		if core.Policy(policy).Check() != nil {
 			return fmt.Errorf("the plan %q has no limits", plan)
 		} else if !identifies && !strings.EqualFold(plan, engine.Anonymous) {
 			return fmt.Errorf("the plan %q needs Config.Identify", plan)

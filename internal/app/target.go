@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/internal/engine"
@@ -76,16 +75,11 @@ func (gen *Generation) CheckSpendable(ctx context.Context, rule *middleware.Rule
 	if rule.Window != "" {
 		return fmt.Errorf("%q is a rate_limit of Envoy's, which only its own service counts", rule.Name)
 	}
-	byClient := slices.Contains(slices.Concat(gen.Config.Rule(rule.Name).Key...), request.Source{Kind: "api_key"})
-	if !byClient || ClientPart(key) != "" {
+	// An id may hold a colon. Only a key that begins with a key source is surely none.
+	if source, _, _ := strings.Cut(key, ":"); request.IsSourceKind(source) || ClientPart(key) != "" || !gen.Config.Rule(rule.Name).KeyedByClient() {
 		return nil
 	}
 	spelled := request.KeyPart("api_key", strings.TrimSpace(key))
-	// An id may hold a colon. Only a key that begins with a key source is surely none.
-	source, _, _ := strings.Cut(key, ":")
-	if slices.Contains(request.SourceKinds(), source) {
-		return nil
-	}
 	if clients, _ := gen.Identifier.Clients(ctx, spelled); clients != nil { // the take meets any failure again
 		return fmt.Errorf("the key %q is a client's id; write it as %q, as the gateway does", key, spelled)
 	}

@@ -44,9 +44,12 @@ type Rule struct {
 
 // HasLimit reports whether any limit of any of the rule's policies is wanted.
 func (r *Rule) HasLimit(wanted func(sluice.Limit) bool) bool {
-	return slices.ContainsFunc(r.Policies(), func(p sluice.Policy) bool {
-		return !core.Policy(p).IsBlocked() && slices.ContainsFunc(p.Limits(), wanted)
-	})
+	return slices.ContainsFunc(r.Policies(), func(p sluice.Policy) bool { return HasLimit(p, wanted) })
+}
+
+// HasLimit reports whether any limit of a policy is wanted. A blocked policy has none.
+func HasLimit(p sluice.Policy, wanted func(sluice.Limit) bool) bool {
+	return !core.Policy(p).IsBlocked() && slices.ContainsFunc(p.Limits(), wanted)
 }
 
 // Tests returns those of both the rule's conditions.
@@ -242,9 +245,14 @@ func (r *Rule) ListsPlan(plan string) bool {
 	})
 }
 
+// KeyedByClient reports whether the rule's key can be a client's API key.
+func (r *Rule) KeyedByClient() bool {
+	return r.Key.Has(func(s request.Source) bool { return s.Kind == "api_key" })
+}
+
 // CheckClientLimits refuses limits that a client cannot have under the rule.
 func (r *Rule) CheckClientLimits(limits *core.Policy) error {
-	if !r.Key.Has(func(s request.Source) bool { return s.Kind == "api_key" }) {
+	if !r.KeyedByClient() {
 		return fmt.Errorf("the rule %q is not keyed by api_key", r.Name)
 	}
 	return r.Fits(limits)

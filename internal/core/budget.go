@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -60,8 +59,8 @@ type Budget struct {
 
 // Compile returns the budget of a policy. It does no I/O.
 func Compile(p Policy, s Settings) (*Budget, error) {
-	if len(p.limits) == 0 && !p.unlimited && !p.blocked {
-		return nil, errors.New("policy has no limits; make it with NewPolicy or ParsePolicy")
+	if err := p.Check(); err != nil {
+		return nil, err
 	}
 	b := &Budget{Policy: p, Settings: s}
 	if rates := slices.DeleteFunc(slices.Clone(p.limits), func(l meter.Limit) bool { return !l.Kind.Has(meter.Rate) }); len(rates) > 0 {

@@ -50,6 +50,14 @@ func unitOf(l *meter.Limit) calendar.Unit {
 	return l.Calendar.Unit
 }
 
+// Check returns an error for the zero Policy.
+func (p Policy) Check() error {
+	if len(p.limits) == 0 && !p.unlimited && !p.blocked {
+		return errors.New("policy has no limits; make it with NewPolicy or ParsePolicy")
+	}
+	return nil
+}
+
 // Limits returns p's limits in their order. The caller must not change them.
 func (p Policy) Limits() []meter.Limit { return p.limits }
 

@@ -58,6 +58,9 @@ func (r *Rule) Resolve(s Subject, cost int64) Charge {
 // Plans returns the plans that the rule lists, in lower case and in order.
 func (r *Rule) Plans() []string { return slices.Sorted(maps.Keys(r.plans)) }
 
+// Lists reports whether the rule lists a plan, which is in lower case.
+func (r *Rule) Lists(plan string) bool { return r.plans[plan].Budget != nil }
+
 // HasPlans reports whether the rule lists any.
 func (r *Rule) HasPlans() bool { return len(r.plans) > 0 }
 

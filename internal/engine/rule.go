@@ -111,7 +111,7 @@ func NewRule(terms Terms, policies Policies, settings core.Settings) (r *Rule, e
 		r.plans[plan], r.InFlight = budget, r.InFlight || policy.InFlight()
 	}
 	for key, policy := range policies.Overrides {
-		if _, err := compile(policy, settings); err != nil {
+		if err := policy.Check(); err != nil {
 			return nil, fmt.Errorf("rule %q, override %q: %w", r.Name, key, err)
 		}
 		r.listed.Add(key, &policy)

@@ -185,14 +185,14 @@ func (d *directory) accept(a *answer, lookup *Lookup, first bool) Client {
 		}
 	}
 	if first {
-		_ = d.shared.Put(context.Background(), terms) // the next refresh repairs a failure
+		_ = d.shared.Put(context.Background(), terms) // a failed write is tried again
 	} else {
 		d.shared.PutLater(terms)
 	}
 	return client
 }
 
-// parse gives equal limits one Override, for which the rules keep one limiter.
+// parse gives equal limits one policy, for which the rules keep one budget.
 func (d *directory) parse(written []string) (*core.Policy, error) {
 	text := strings.Join(written, ",")
 	if override, found := d.parsed.Get(text); found {

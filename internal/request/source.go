@@ -138,6 +138,9 @@ func always(value func(c *Caller, name string) string) func(string) func(*Caller
 // SourceKinds lists the kinds of key source.
 func SourceKinds() []string { return slices.Collect(maps.Keys(kinds)) }
 
+// IsSourceKind reports whether SourceKinds has a kind.
+func IsSourceKind(kind string) bool { return kinds[kind] != nil }
+
 // Source is one source of a key, such as ip or header:X-Team. Its methods need a Kind from SourceKinds.
 type Source struct{ Kind, Name string }
 

@@ -33,7 +33,7 @@ func readTyped(ctx context.Context, gen *app.Generation, text string) typedKey {
 	for i, part := range parts {
 		source, value, found := strings.Cut(part, ":")
 		source, value = strings.ToLower(strings.TrimSpace(source)), strings.TrimSpace(value)
-		if known := source == "body" || slices.Contains(request.SourceKinds(), source); !known || !found && source != "global" {
+		if known := source == "body" || request.IsSourceKind(source); !known || !found && source != "global" {
 			sourced = false
 		} else if parts[i] = source + ":" + value; source == "global" {
 			parts[i] = source

@@ -46,7 +46,7 @@ func PlanName(rule *engine.Rule, plan string) string {
 	switch {
 	case plan != "" || !rule.HasPlans():
 		return plan
-	case !slices.Contains(rule.Plans(), "default"):
+	case !rule.Lists("default"):
 		return "default"
 	default:
 		return "~default"

@@ -140,11 +140,11 @@ func describeUse(cfg *config.Config, use config.Use) Rule {
 		When: r.WhenWords, Unless: r.UnlessWords, SettleJSON: r.SettleJSON,
 	}
 	sharedKey := r.Key.Compile().MayBeImpersonal
-	rule.hasQuota = hasLimit(r.Policy, isQuota)
+	rule.hasQuota = config.HasLimit(r.Policy, isQuota)
 	for plan, policy := range r.Plans {
 		rule.Plans[plan] = describePolicy(policy)
-		rule.bucketPerPlan = rule.bucketPerPlan || sharedKey && hasLimit(policy, isRate)
-		rule.hasQuota = rule.hasQuota || hasLimit(policy, isQuota)
+		rule.bucketPerPlan = rule.bucketPerPlan || sharedKey && config.HasLimit(policy, isRate)
+		rule.hasQuota = rule.hasQuota || config.HasLimit(policy, isQuota)
 	}
 	for _, policy := range r.Overrides {
 		if core.Policy(policy).IsBlocked() {
@@ -155,10 +155,6 @@ func describeUse(cfg *config.Config, use config.Use) Rule {
 		rule.Networks = fmt.Sprintf("each IPv4 /%d and each IPv6 /%d", cmp.Or(r.Prefixes.IPv4, 32), r.Prefixes.IPv6)
 	}
 	return rule
-}
-
-func hasLimit(p sluice.Policy, wanted func(sluice.Limit) bool) bool {
-	return !core.Policy(p).IsBlocked() && slices.ContainsFunc(p.Limits(), wanted)
 }
 
 func isQuota(l sluice.Limit) bool { return l.Refill == sluice.Calendar }
