@@ -7,6 +7,7 @@ ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     go build -trimpath -ldflags "-s -w -X main.stampedVersion=$VERSION" -o /sluice ./cmd/sluice
 RUN GOOS=$TARGETOS GOARCH=$TARGETARCH scripts/notices.sh >/NOTICES
+RUN mkdir /state
 
 FROM scratch
 # For https upstreams, a JWKS and stores over TLS.
@@ -14,6 +15,10 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /usr/share/doc/ca-certificates/copyright /usr/share/doc/ca-certificates/
 COPY --from=build /src/LICENSE /NOTICES /usr/share/doc/sluice/
 COPY --from=build /sluice /sluice
+# A gateway that is given no store keeps its file here.
+COPY --from=build --chown=65532:65532 /state /var/lib/sluice
+ENV SLUICE_STATE_DIR=/var/lib/sluice
+VOLUME /var/lib/sluice
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["/sluice"]

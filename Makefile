@@ -11,7 +11,7 @@ RACE_TEST := $(TEST) -race -gcflags=all=-dwarf=false
 BINARY_TEST := $(TEST) -count=1
 
 # In these packages the code under test is the binary, in a child process.
-BINARY_PACKAGES := $(addprefix ./test/,customers faults guides e2e project chaos compat)
+BINARY_PACKAGES := $(addprefix ./test/,customers durability faults guides e2e project chaos compat)
 PACKAGES = $(or $(patsubst $(shell go list -m)%,.%,$(shell go list -e ./...)),$(error go list found no packages))
 RACE_PACKAGES = $(filter-out $(BINARY_PACKAGES),$(PACKAGES))
 # make test leaves out these packages, and the long tests of the others.
@@ -37,12 +37,12 @@ test-binary:
 	$(BINARY_TEST) -short $(filter-out $(LONG_PACKAGES),$(BINARY_PACKAGES))
 
 # The LLM SDKs are huge, and compile far sooner without optimisation.
-# test/faults loads real gateways on their default timeouts, so nothing may run beside it.
+# test/faults and test/durability load real gateways on their default timeouts, so nothing may run beside them.
 test-long: servers
 	$(RACE_TEST) -count=1 $(filter $(WITH_LONG_TESTS),$(RACE_PACKAGES))
 	cd test/libraries && $(RACE_TEST) -count=1 $(foreach sdk,openai anthropics,-gcflags='github.com/$(sdk)/...=-N -l -dwarf=false') ./...
-	$(BINARY_TEST) $(filter-out ./test/faults,$(filter $(LONG_PACKAGES) $(WITH_LONG_TESTS),$(BINARY_PACKAGES)))
-	$(BINARY_TEST) ./test/faults
+	$(BINARY_TEST) $(filter-out ./test/faults ./test/durability,$(filter $(LONG_PACKAGES) $(WITH_LONG_TESTS),$(BINARY_PACKAGES)))
+	$(BINARY_TEST) -p 1 ./test/faults ./test/durability
 
 # Each folder installs its own programs into .tools/interop. They are large, so one folder runs at a time.
 interop: servers

@@ -68,6 +68,13 @@ func (e adapter) Close(ctx context.Context) error {
 	return nil
 }
 
+func (e adapter) Driver() any { return e.Backend }
+
+func (e adapter) WaitsForLock() bool {
+	waiter, ok := e.Backend.(remote.LockWaiter)
+	return ok && waiter.WaitsForLock()
+}
+
 func (e adapter) TakesLargeBatches() bool {
 	batcher, ok := e.Backend.(remote.LargeBatcher)
 	return ok && batcher.TakesLargeBatches()

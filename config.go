@@ -46,6 +46,10 @@ const (
 	// With a capacity of 100 and 4 replicas, each replica admits 25. A cost of 40 fits the policy but not
 	// a share, so a full share admits it and goes into debt. A key that this process has seen spent starts
 	// from its share of that balance, and any other key starts full.
+	//
+	// Under a quota, a key gets its share of the balance that this process saw in the ten seconds before the
+	// outage, or else of a hundredth of the quota. Past that it is [Decision.Unavailable]. The store is
+	// charged what the key took, once it is back.
 	Local OnStoreError = iota
 	// Allow admits everything.
 	Allow

@@ -80,7 +80,8 @@ func (d Decision) Degraded() bool { return d.results().Degraded() }
 // Cause returns the store's failure if the decision is Degraded.
 func (d Decision) Cause() error { return d.results().Cause() }
 
-// Unavailable reports a refusal by Deny, as opposed to one by a limit.
+// Unavailable reports a refusal for want of the store, as opposed to one by a limit. It comes from Deny, from
+// a replica whose share of a quota is spent, or from a memory store that has no room for another quota.
 func (d Decision) Unavailable() bool { return d.results().Unavailable() }
 
 // Ban returns how much longer the key is banned, or 0, and whether this refusal began the ban.

@@ -88,7 +88,7 @@ func TestASettlementGoesToWhereTheChargeWasMade(t *testing.T) {
 	expect(t, "a shared charge cannot be settled locally", errors.Is(err, errDown), true)
 
 	backend.fail(nil)
-	expect(t, "left in the fallback", must(sluice.Settle(ctx, fallback, 1)).Remaining(), 9)
+	expect(t, "left in the fallback, which began with the 6 that it had seen", must(sluice.Settle(ctx, fallback, 1)).Remaining(), 5)
 	expect(t, "left in the store", must(limiter.Peek(ctx, "k", 0)).Remaining(), 6)
 }
 

@@ -77,7 +77,8 @@ func (s *Store) core() *core.Store { return (*core.Store)(s) }
 
 // NewMemoryStore returns a store in this process's memory. It runs no goroutine.
 // When it is full it evicts buckets that never refused, fullest first, then
-// those that did, and last those that hold credit, a grant or slots.
+// those that did, and last those that hold credit or slots. It never evicts what a key has spent of a
+// quota or a grant. Once it has MaxKeys of those, it refuses a new one as [Decision.Unavailable].
 func NewMemoryStore(cfg StoreConfig) (*Store, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
@@ -132,11 +133,11 @@ type Stats struct {
 
 // Stats reads the store's gauges and counters. It does no I/O.
 func (s *Store) Stats() Stats {
-	buckets, evictions, counts := s.core().Counts()
-	stats := Stats{Up: true, MemoryBuckets: buckets, MemoryEvictions: evictions}
-	if counts == nil {
+	stats := Stats{Up: true, MemoryBuckets: s.core().Memory().Len(), MemoryEvictions: s.core().Memory().Evictions()}
+	if s.core().Remote() == nil {
 		return stats
 	}
+	counts := &s.core().Remote().Stats
 	stats.Shared, stats.Up = true, counts.Outages.Load() == 0
 	stats.Errors, stats.Calls = counts.Errors.Load(), counts.Batched.Load()
 	stats.BatchesUpTo = make(map[int]int64, len(counts.Batches))

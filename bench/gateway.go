@@ -16,6 +16,8 @@ type gatewayLimit struct {
 	capacity                   int64
 	// refuses reports that nothing past the capacity is admitted during a run.
 	refuses bool
+	// keys, if set, is how many different paths are asked for.
+	keys int
 }
 
 var (
@@ -65,6 +67,7 @@ func gatewayWorks() []work {
 			return []*side{sluiceOnRedis(s, upstream), rival(springSide(s, upstream))}
 		}},
 		{name: "gateway/routes=10000", target: 0.9, sides: manyRoutes},
+		{name: "gateway/file/keys=10000", target: 0.85, sides: onFile(10_000)},
 	}
 }
 
@@ -88,6 +91,17 @@ func onRedis(s *scope, name string, start func(gatewayLimit, *testserver.RedisSe
 		s.Fatalf("%s stored nothing in Redis: %v", name, err)
 	}
 	return wrkSide(s, name, admitting, start(admitting, testserver.Redis(s)))
+}
+
+// onFile compares the file store with memory, under a rate and a quota.
+func onFile(keys int) func(*scope) []*side {
+	return func(s *scope) []*side {
+		file := fmt.Sprintf("rules: {clients: {key: 'param:key', limit: [1000/s, 1000000/month]}}\nroutes: {match: '/{key}', upstream: 'http://%s', rules: clients}\n", startUpstream(s))
+		return []*side{
+			wrkSide(s, "the file store", gatewayLimit{keys: keys}, serveFile(s, file)),
+			rival(wrkSide(s, "memory", gatewayLimit{keys: keys}, serveFile(s, file+"store: memory"))),
+		}
+	}
 }
 
 // manyRoutes compares two routes of one gateway.

@@ -12,7 +12,6 @@ data:
       token: ${env:SLUICE_ADMIN_TOKEN}
     store:
       url: ${env:SLUICE_STORE_URL}
-      replicas: 3
     # Requests keep coming for a moment after SIGTERM, until the endpoints are updated.
     shutdown_delay: 5s
     # The default follows the limit on open files, which in a container can allow more than the memory does.

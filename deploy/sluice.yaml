@@ -1,7 +1,6 @@
 # The gateways of compose.yaml.
 store:
   url: redis://redis:6379
-  replicas: 2
 
 rules:
   per-client: {key: ip, limit: 10/min}

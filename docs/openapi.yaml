@@ -418,10 +418,11 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [overrides, shared]
+                required: [overrides, shared, lasting]
                 properties:
                   overrides: {type: array, items: {$ref: "#/components/schemas/Override"}}
-                  shared: &shared {type: boolean, description: "False on the memory store, where overrides last until the process ends"}
+                  shared: &shared {type: boolean, description: "Whether other replicas can have this store"}
+                  lasting: &lasting {type: boolean, description: "False on the memory store, where overrides last until the process ends"}
         "401": {$ref: "#/components/responses/Unauthorized"}
     put:
       operationId: setOverride
@@ -454,7 +455,7 @@ paths:
             application/json:
               schema:
                 type: object
-                required: [rule, key, limit, set_at, limits, shared]
+                required: [rule, key, limit, set_at, limits, shared, lasting]
                 properties:
                   rule: {type: string}
                   key: {$ref: "#/components/schemas/Key"}
@@ -465,6 +466,7 @@ paths:
                   limits: {type: object, additionalProperties: {type: string}, description: 'By plan, or under "" if the plan makes no difference'}
                   warnings: {type: array, items: {type: string}, description: What the operator may not expect}
                   shared: *shared
+                  lasting: *lasting
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/Problem"}
@@ -757,13 +759,17 @@ components:
         incomplete: {type: string, description: Why the fleet's figures leave something out}
         store:
           type: object
-          required: [shared, up, errors, memory_buckets, memory_evictions]
+          required: [shared, up, errors, memory_buckets, memory_evictions, memory_refusals, evicts, resets, file_failing]
           properties:
             shared: {type: boolean}
             up: {type: boolean}
             errors: {$ref: "#/components/schemas/Count"}
             memory_buckets: {$ref: "#/components/schemas/Count"}
             memory_evictions: {$ref: "#/components/schemas/Count"}
+            memory_refusals: {$ref: "#/components/schemas/Count"}
+            evicts: {type: boolean, description: "Redis can evict quotas, and the file does not allow that"}
+            resets: {$ref: "#/components/schemas/Count"}
+            file_failing: {type: boolean, description: "The last write to the store's file failed"}
         routes:
           type: array
           items:

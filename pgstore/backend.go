@@ -19,7 +19,7 @@ const (
 	defaultTimeout = 250 * time.Millisecond
 	// maxAttempts allows for a dead connection, a missing table and a blocked
 	// key, all in one batch.
-	maxAttempts = 5
+	maxAttempts = 6
 	minGrace    = time.Second
 )
 
@@ -34,6 +34,7 @@ type backend struct {
 	logger  *slog.Logger
 	sql     statements
 
+	contention
 	tasks    *tasks
 	creating atomic.Pointer[creation]
 	sweeping sync.Once
@@ -57,13 +58,13 @@ func newBackend(pool *pgxpool.Pool, cfg Config) (*backend, error) {
 // Update implements sluice.Backend. It starts over only after an attempt that
 // is known not to have committed.
 func (b *backend) Update(ctx context.Context, keys []string, fn updateFunc) error {
-	skipBlocked, delayed := false, false
+	wait, delayed := briefly, false
 	for attempt := 1; ; attempt++ {
 		conn, err := b.pool.Acquire(ctx)
 		if err != nil {
 			return err
 		}
-		tx := transaction{backend: b, conn: conn.Conn(), keys: keys, skipBlocked: skipBlocked, delayed: delayed}
+		tx := transaction{backend: b, conn: conn.Conn(), keys: keys, wait: wait, delayed: delayed}
 		err = tx.run(ctx, fn)
 		disconnected := release(ctx, conn, err)
 
@@ -80,7 +81,7 @@ func (b *backend) Update(ctx context.Context, keys []string, fn updateFunc) erro
 		case hasCode(err, idleInTransaction):
 			delayed = true
 		case isContention(err):
-			skipBlocked = true
+			wait = b.after(wait, keys)
 		case !disconnected || b.tasks.ctx.Err() != nil:
 			return withAdvice(err)
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -15,6 +16,7 @@ const (
 	idleInTransaction  = "25P03"
 	unknownStatement   = "26000"
 	deadlockDetected   = "40P01"
+	notPermitted       = "42501"
 	duplicateObject    = "42710"
 	undefinedTable     = "42P01"
 	duplicateStatement = "42P05"
@@ -23,7 +25,7 @@ const (
 	queryCanceled      = "57014"
 )
 
-var errBlocked = errors.New("another transaction holds the bucket's lock")
+const policyAdvice = "use the role that owns it, or have that role run the output of sluice schema"
 
 func hasCode(err error, codes ...string) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
@@ -40,6 +42,9 @@ func isContention(err error) bool {
 func withAdvice(err error) error {
 	if hasCode(err, unknownStatement, duplicateStatement) {
 		return fmt.Errorf("%w; behind a pooler, add default_query_exec_mode=exec to the URL", err)
+	}
+	if hasCode(err, notPermitted) && strings.Contains(err.Error(), "row-level security") {
+		return fmt.Errorf("%w; %s", err, policyAdvice)
 	}
 	if hasCode(err, readOnlyServer) {
 		return fmt.Errorf("%w; the store needs the primary, so if the URL lists several hosts, add target_session_attrs=read-write", err)

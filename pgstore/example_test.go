@@ -50,3 +50,15 @@ func ExampleSchema() {
 	//     expires_at timestamptz NOT NULL
 	// ) WITH (fillfactor = 70);
 }
+
+func ExampleRowSecurity() {
+	statements, err := pgstore.RowSecurity("limits.buckets")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(statements)
+	// Output:
+	// ALTER TABLE "limits"."buckets" ENABLE ROW LEVEL SECURITY;
+	// DROP POLICY IF EXISTS sluice ON "limits"."buckets";
+	// CREATE POLICY sluice ON "limits"."buckets" USING (current_user NOT IN ('anon', 'authenticated'));
+}

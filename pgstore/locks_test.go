@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/store/remote"
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
@@ -18,7 +19,9 @@ func (w *world) impatient() *backend {
 	cfg.Timeout = 300 * time.Millisecond
 	short := newStatements(b.table, cfg)
 	b.sql.lockEach = short.lockEach
-	b.sql.configure = short.configure + `, set_config('idle_in_transaction_session_timeout', '0', true)`
+	for p, configure := range short.configure {
+		b.sql.configure[p] = configure + `, set_config('idle_in_transaction_session_timeout', '0', true)`
+	}
 	return b
 }
 
@@ -29,7 +32,7 @@ func (w *world) blockedAmong(b *backend, keys ...string) string {
 	w.check(b.Update(w.Context(), keys, func(now time.Time, records []sluice.Record) error {
 		blocked = nil
 		for i := range records {
-			if errors.Is(records[i].Err, errBlocked) {
+			if errors.Is(records[i].Err, remote.ErrLocked) {
 				blocked = append(blocked, keys[i])
 			}
 		}
@@ -68,12 +71,12 @@ func TestLocks(t *testing.T) {
 			expect(w, "blocked", w.blockedAmong(w.impatient(), keys...), strings.Join(keys[:49], " "))
 			expect(w, "table", w.contents(), "49=new")
 		}},
-		{"a blocked key fails before the timeout, unnamed, and the store stays up", func(w *world) {
+		{"a blocked key fails before its caller gives up, unnamed, and the store stays up", func(w *world) {
 			w.stall(w.backend(), []string{"api:alice"}, put("held", time.Hour))
 			w.config.Timeout = 3 * time.Second
 			l := w.limiter(w.store(), "5/h")
 			cause := w.takeFails(l, "alice")
-			expect(w, "cause is the lock", errors.Is(cause, errBlocked), true)
+			expect(w, "cause is the lock", errors.Is(cause, remote.ErrLocked), true)
 			w.expectNoMention(cause, "alice")
 			expect(w, "remaining", w.take(l, "bob").Remaining(), 4)
 		}},

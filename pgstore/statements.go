@@ -24,19 +24,25 @@ const (
 	lockWaitsPerTimeout = 6
 )
 
+// patience is how long an attempt may wait for locks, and rest while it holds them.
+type patience struct{ inLine, delayed bool }
+
 // statements is the SQL that depends on a store's table and settings.
 type statements struct {
-	configure, lockRows, lockEach, lockAndReadOne, read, write, delete string
-	configureDelayed, configureSweep, sweep                            string
+	configure                                               map[patience]string
+	lockRows, lockEach, lockAndReadOne, read, write, delete string
+	configureSweep, sweep, list                             string
 }
 
 func newStatements(name tableName, cfg Config) statements {
-	table := name.quoted()
+	table, configure := name.quoted(), map[patience]string{}
+	for _, p := range []patience{{false, false}, {false, true}, {true, false}, {true, true}} {
+		configure[p] = configureSQL(p.limits(cfg.Timeout), cfg.AsyncCommit)
+	}
 	return statements{
-		configure:        configureSQL(cfg.Timeout, cfg.Timeout, cfg.AsyncCommit),
-		configureDelayed: configureSQL(cfg.Timeout, remote.TimeoutsPerWait*cfg.Timeout, cfg.AsyncCommit),
-		lockRows:         lockRowsSQL(table, "$1::text[]"),
-		lockEach:         lockEachSQL(table, cfg.Timeout),
+		configure: configure,
+		lockRows:  lockRowsSQL(table, "$1::text[]"),
+		lockEach:  lockEachSQL(table, cfg.Timeout),
 		// RETURNING runs once the row is locked. For one key, a spare version of the
 		// row costs less than a second statement.
 		lockAndReadOne: `INSERT INTO ` + table + ` AS bucket (key, state, expires_at) VALUES ($1::text, '', '-infinity')
@@ -48,8 +54,10 @@ func newStatements(name tableName, cfg Config) statements {
 		delete: `DELETE FROM ` + table + ` WHERE key = ANY($1::text[])`,
 
 		// A sweep that a crash undoes is simply done again.
-		configureSweep: configureSQL(cfg.Timeout, cfg.Timeout, true),
+		configureSweep: configureSQL(limits{cfg.Timeout / lockWaitsPerTimeout, sweepPageTimeout, cfg.Timeout}, true),
 		sweep:          sweepSQL(table),
+		list: `SELECT key, state, (extract(epoch FROM expires_at - now()) * 1000000)::bigint FROM ` + table + `
+			WHERE key > $1::text AND expires_at > now() ORDER BY key LIMIT $2::int`,
 	}
 }
 
@@ -68,13 +76,29 @@ func writeSQL(table string, locking Locking) string {
 		ON CONFLICT (key) DO UPDATE SET state = excluded.state, expires_at = excluded.expires_at`
 }
 
+// limits bound the wait for one lock, a whole statement, and a rest between statements. The server ends a
+// transaction that rests for longer, so that a frozen replica keeps no locks.
+type limits struct{ lock, statement, rest time.Duration }
+
+// A hot row passes through many hands, and the wait for each counts apart. So the statement has a limit too.
+func (p patience) limits(timeout time.Duration) limits {
+	l := limits{timeout / lockWaitsPerTimeout, timeout / 2, timeout}
+	if p.inLine {
+		l.lock, l.statement = timeoutsInLine*timeout, timeoutsInLine*timeout
+	}
+	if p.delayed {
+		l.rest = remote.TimeoutsPerWait * timeout
+	}
+	return l
+}
+
 // configureSQL sets everything for one transaction only, as the session may be
-// shared with the application or, through a pooler, with anyone. The server
-// ends a transaction that rests for longestRest, so that a frozen replica keeps no locks.
-func configureSQL(timeout, longestRest time.Duration, asyncCommit bool) string {
+// shared with the application or, through a pooler, with anyone.
+func configureSQL(l limits, asyncCommit bool) string {
 	settings := [][2]string{
-		{"lock_timeout", milliseconds(timeout / lockWaitsPerTimeout)},
-		{"idle_in_transaction_session_timeout", milliseconds(longestRest)},
+		{"lock_timeout", milliseconds(l.lock)},
+		{"statement_timeout", milliseconds(l.statement)},
+		{"idle_in_transaction_session_timeout", milliseconds(l.rest)},
 		// One plan serves every batch, and one made for an empty table must
 		// still suit a huge one.
 		{"plan_cache_mode", "force_generic_plan"},

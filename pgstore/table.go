@@ -21,13 +21,25 @@ const (
 )
 
 // Schema returns the statement that creates a store's table, for a migration or
-// for a role without DDL rights. The name is as in [Config].Table.
+// for a role without DDL rights. The name is as in [Config].Table. Run [RowSecurity] after it.
 func Schema(table string) (string, error) {
 	name, err := parseTable(table)
 	if err != nil {
 		return "", err
 	}
-	return name.schema(), nil
+	return name.schema("CREATE TABLE IF NOT EXISTS "), nil
+}
+
+// RowSecurity returns the statements that keep a store's table from the two roles through which Supabase
+// serves tables to the public. Any other role that is granted the table can use it.
+func RowSecurity(table string) (string, error) {
+	name, err := parseTable(table)
+	if err != nil {
+		return "", err
+	}
+	return name.secured() + `DROP POLICY IF EXISTS sluice ON ` + name.quoted() + `;
+CREATE POLICY sluice ON ` + name.quoted() + ` USING (current_user NOT IN ('anon', 'authenticated'));
+`, nil
 }
 
 // tableName is a table's own name, after its schema's if it has one.
@@ -50,13 +62,18 @@ func (t tableName) unqualified() string { return t[len(t)-1] }
 
 // An update is HOT, and so leaves the index alone, only if its page has room
 // and no indexed column changes. Hence the fillfactor, and no index on expires_at.
-func (t tableName) schema() string {
-	return `CREATE TABLE IF NOT EXISTS ` + t.quoted() + ` (
+func (t tableName) schema(create string) string {
+	return create + t.quoted() + ` (
     key        text COLLATE "C" PRIMARY KEY,
     state      bytea NOT NULL,
     expires_at timestamptz NOT NULL
 ) WITH (fillfactor = 70);
 `
+}
+
+// secured leaves the rows to the table's owner, whatever a database grants other roles by default.
+func (t tableName) secured() string {
+	return "ALTER TABLE " + t.quoted() + " ENABLE ROW LEVEL SECURITY;\n"
 }
 
 // creation is one attempt to create the table, which batches share.
@@ -101,9 +118,9 @@ func (b *backend) createTable(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = conn.Exec(ctx, b.table.schema())
+	_, err = conn.Exec(ctx, b.table.schema("CREATE TABLE ")+b.table.secured())
 	release(ctx, conn, err)
-	// IF NOT EXISTS does not cover a race, whose loser gets one of these codes.
+	// The loser of a race gets one of these codes, and leaves the table as its maker set it up.
 	if err == nil || hasCode(err, uniqueViolation, duplicateTable, duplicateObject) {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/store/remote"
 )
 
 // transaction is one attempt at a batch.
@@ -14,8 +15,7 @@ type transaction struct {
 	*backend
 	conn *pgx.Conn
 	keys []string
-	// skipBlocked locks the keys one by one, and fails those that stay blocked.
-	skipBlocked bool
+	wait waiting
 	// delayed says that the server ended the last attempt because this process was slow to go on.
 	delayed bool
 
@@ -57,14 +57,13 @@ func (tx *transaction) lockAndRead(ctx context.Context) (time.Time, error) {
 		blocked []int32
 	)
 	batch.Queue(beginSQL)
-	if tx.delayed {
-		batch.Queue(tx.sql.configureDelayed)
-	} else {
-		batch.Queue(tx.sql.configure)
+	batch.Queue(tx.sql.configure[patience{tx.wait == inLine, tx.delayed}])
+	if tx.wait == inLine {
+		defer tx.joinLine(tx.timeout)()
 	}
 	readAll := func(row pgx.Row) error { return row.Scan(&micros, &states) }
 	switch {
-	case tx.skipBlocked:
+	case tx.wait == skipping:
 		tx.queueLockEach(&batch, &blocked)
 		batch.Queue(tx.sql.read, tx.keys).QueryRow(readAll)
 	case len(tx.keys) == 1 && tx.locking == Row:
@@ -78,12 +77,13 @@ func (tx *transaction) lockAndRead(ctx context.Context) (time.Time, error) {
 		return time.Time{}, err
 	}
 
+	tx.note(tx.keys, blocked)
 	tx.records, tx.placeholders = make([]sluice.Record, len(tx.keys)), make([]bool, len(tx.keys))
 	for i, state := range states {
 		tx.records[i].Value, tx.placeholders[i] = state, state != nil && len(state) == 0
 	}
 	for _, i := range blocked {
-		tx.records[i], tx.placeholders[i] = sluice.Record{Err: errBlocked}, false
+		tx.records[i], tx.placeholders[i] = sluice.Record{Err: remote.ErrLocked}, false
 	}
 	return time.UnixMicro(micros), nil
 }

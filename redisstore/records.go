@@ -25,7 +25,7 @@ for i = 1, #KEYS do
 end
 return 1`
 
-var errRecords = errors.New("Redis refused the fleet's records") //nolint:staticcheck // it is a name
+var errRecords = errors.New("Redis refused some records") //nolint:staticcheck // it is a name
 
 // Update implements sluice.Backend, for the few records that are not buckets. Buckets go through Execute.
 func (s *server) Update(ctx context.Context, keys []string, fn func(time.Time, []sluice.Record) error) error {
@@ -66,12 +66,61 @@ func swap(ctx context.Context, client redis.UniversalClient, prefix string, keys
 			}
 		}
 		cmd := sentOnce{redis.NewCmd(ctx, args...)}
-		if err := client.Process(ctx, cmd); fromServer(err) {
-			// The rest of the message may quote a record.
-			code, _, _ := strings.Cut(err.Error(), " ")
-			return fmt.Errorf("%w with %s", errRecords, code)
-		} else if err != nil || cmd.Val() == int64(1) {
+		if err := client.Process(ctx, cmd); err != nil || cmd.Val() == int64(1) {
+			return withoutRecords(err)
+		}
+	}
+}
+
+// UpdateEach updates each record as a step of its own, in two round trips for all. So the keys may be in any hash slots.
+func (s *server) UpdateEach(ctx context.Context, keys []string, fn func(i int, record *sluice.Record)) error {
+	return swapEach(ctx, s.client, s.prefix, keys, fn)
+}
+
+// UpdateEach is as server's.
+func (c *cluster) UpdateEach(ctx context.Context, keys []string, fn func(i int, record *sluice.Record)) error {
+	return swapEach(ctx, c.client, c.prefix, keys, fn)
+}
+
+func swapEach(ctx context.Context, client redis.UniversalClient, prefix string, keys []string, fn func(int, *sluice.Record)) error {
+	pipeline, reads, swaps := client.Pipeline(), make([]*redis.SliceCmd, len(keys)), map[int]*redis.Cmd{}
+	for i, key := range keys {
+		reads[i] = pipeline.MGet(ctx, prefix+key)
+	}
+	if _, err := pipeline.Exec(ctx); err != nil {
+		return withoutRecords(err)
+	}
+	for i, key := range keys {
+		old, _ := reads[i].Val()[0].(string)
+		record := sluice.Record{Value: []byte(old)}
+		if fn(i, &record); record.Changed {
+			swaps[i] = pipeline.Eval(ctx, swapScript, []string{prefix + key}, old, record.Value, max(1, record.TTL.Milliseconds()))
+		}
+	}
+	if _, err := pipeline.Exec(ctx); err != nil {
+		return withoutRecords(err)
+	}
+	for i, cmd := range swaps {
+		if cmd.Val() == int64(1) {
+			continue
+		}
+		// A gateway has written the record meanwhile.
+		err := swap(ctx, client, prefix, keys[i:i+1], func(_ time.Time, records []sluice.Record) error {
+			fn(i, &records[0])
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// withoutRecords keeps only the code of a server's error, since the rest may quote a record.
+func withoutRecords(err error) error {
+	if !fromServer(err) {
+		return err
+	}
+	code, _, _ := strings.Cut(err.Error(), " ")
+	return fmt.Errorf("%w with %s", errRecords, code)
 }

@@ -44,7 +44,7 @@ var luaConstants = map[string]int64{
 	"LeaseShare":   meter.LeaseShare,
 	"Proportional": int64(meter.Proportional), "Additive": int64(meter.Additive), "Afresh": int64(meter.Afresh), "Overriding": int64(meter.Overriding),
 
-	"Take": int64(meter.Take), "TakeUpTo": int64(meter.TakeUpTo), "Lease": int64(meter.Lease),
+	"Take": int64(meter.Take), "Reserve": int64(meter.Reserve), "TakeUpTo": int64(meter.TakeUpTo), "Lease": int64(meter.Lease),
 	"Hold": int64(meter.Hold), "Offend": int64(meter.Offend), "Pause": int64(meter.Pause), "Credit": int64(meter.Credit), "Reset": int64(meter.Reset),
 	"Release": int64(meter.Release), "Withdraw": int64(meter.Withdraw), "Delete": int64(meter.Delete), "Restore": int64(meter.Restore), "Free": int64(meter.Free),
 }

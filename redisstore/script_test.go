@@ -188,6 +188,7 @@ func TestScriptAcceptsWhatGoDecodes(t *testing.T) {
 		{{Kind: meter.Ban, Capacity: 5, Period: 100e6, Lasts: 100e6}},
 		{meter.GrantLimit(100, now.Micros+100e6)},
 		{limit("1m", meter.Window)},
+		{limit("receipt", meter.Receipt)},
 		{limit("replaces a dropped one", meter.Greedy)},
 	} {
 		profile := claim.NewProfile("api", meter.NewPolicy(limits, meter.Terms{Keep: 600e6}))

@@ -18,7 +18,7 @@ type Rules struct {
 	app  *app.App
 }
 
-// Load reads a file and opens its store, for which it waits half a second at most. It
+// Load reads a file and opens its store, for which it waits three seconds at most. It
 // ignores listeners, logs and upstreams. Its error lists each fault with its line.
 func Load(path string) (*Rules, error) {
 	cfg, err := read(path)
@@ -72,6 +72,7 @@ func (r *Rules) Limiter(rule string) (*sluice.Limiter, error) {
 		return nil, fmt.Errorf("rulefile: no rule is named %q", rule)
 	}
 	cfg := found.Config
+	cfg.Name = found.StoredName()
 	if cfg.Store = r.app.Store(); found.Shadow {
 		// A ban that was earned in shadow mode must not hold once the rule is enforced.
 		cfg.Ban = sluice.Ban{}

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/api/admin"
 )
 
-const notShared = "The gateway is on the memory store, so overrides last only until its process ends."
+const notLasting = "The gateway is on the memory store, so overrides last only until its process ends."
 
 func newOverride() *cobra.Command {
 	group := &cobra.Command{
@@ -59,8 +59,8 @@ func runChange(cmd *cobra.Command, change func(*admin.Client, []string) (admin.C
 		for _, warning := range changed.Warnings {
 			fmt.Fprintf(out, "Warning: %s.\n", warning)
 		}
-		if !changed.Shared && changed.Limit != "" {
-			fmt.Fprintln(out, notShared)
+		if !changed.Lasting && changed.Limit != "" {
+			fmt.Fprintln(out, notLasting)
 		}
 		return nil
 	})
@@ -83,8 +83,8 @@ func newOverrideList() *cobra.Command {
 		}
 		if len(list.Overrides) == 0 {
 			fmt.Fprintln(table, "There are no overrides, beside any in the file.")
-		} else if !list.Shared {
-			fmt.Fprintln(table, notShared)
+		} else if !list.Lasting {
+			fmt.Fprintln(table, notLasting)
 		}
 		return table.Flush()
 	})

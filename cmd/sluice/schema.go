@@ -18,7 +18,8 @@ func newSchema() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *asJSON {
+		security, _ := pgstore.RowSecurity(*table) // the name is valid
+		if sql += security; *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]string{"sql": sql})
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace(sql))

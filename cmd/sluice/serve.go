@@ -23,7 +23,7 @@ func newServe() *cobra.Command {
 	cmd.Flags().StringVarP(&path, "config", "c", "", "the configuration `file`")
 	cmd.Flags().StringVar(&options.Listen, "listen", "", "the `address` to listen on (default "+config.DefaultListen+")")
 	cmd.Flags().StringVar(&options.Admin, "admin", "", "the `address` of the admin listener, with metrics and the dashboard (default: none)")
-	cmd.Flags().StringVar(&options.Store, "store", "", "memory (the default), or a redis:// or postgres:// `URL`")
+	cmd.Flags().StringVar(&options.Store, "store", "", "the store's `URL`: memory, file:PATH, redis://, postgres://, hazelcast:// or ignite:// (default: a file, if there is anything to keep)")
 	cmd.Flags().StringArrayVar(&flags.Upstreams, "upstream", nil, "without a file: the `URL` to forward to; repeat it for several")
 	cmd.Flags().StringSliceVar(&flags.Limits, "limit", nil, "without a file: a `limit` such as 100/min; repeat it for several")
 	cmd.Flags().StringSliceVar(&flags.Keys, "key", nil, "without a file: the key's `source` (default ip); repeat it for fallbacks")
@@ -49,7 +49,7 @@ func newServe() *cobra.Command {
 		signal.Notify(hangups, syscall.SIGHUP)
 		// Without this, the process would die of SIGPIPE when the reader of its log exits.
 		signal.Ignore(syscall.SIGPIPE)
-		d, err := daemon.New(daemon.Options{Load: load, Hangups: hangups, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(), Version: version()})
+		d, err := daemon.New(daemon.Options{Load: load, Hangups: hangups, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(), Version: version(), DefaultsToFile: true})
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,6 @@
 # Sluice as the rate-limit service of envoy.yaml. Run any number of replicas on one store.
 store:
   url: redis://127.0.0.1:6379
-  replicas: 2
 admin: {listen: "127.0.0.1:9090", token: "${env:SLUICE_ADMIN_TOKEN}"}
 
 envoy:

@@ -18,7 +18,6 @@ rules:
     cost: llm
     limit: [100000/min, 5000000/month]
     plans: {trial: 2000/month}
-    on_store_error: deny
     on_missing_key: 401
   # A call that fails costs no tokens, so count calls too.
   calls:

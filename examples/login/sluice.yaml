@@ -1,7 +1,6 @@
 listen: 127.0.0.1:8080
 store:
   url: redis://127.0.0.1:6379
-  replicas: 2                   # how many you run
 admin:
   listen: 127.0.0.1:9090
   token: ${env:SLUICE_ADMIN_TOKEN}

@@ -17,6 +17,37 @@ groups:
         annotations:
           summary: "The store fails some calls of {{ $labels.instance }}."
 
+      - alert: SluiceStoreCameBackEmpty
+        expr: increase(sluice_store_resets_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of {{ $labels.instance }} has lost its data, so quotas have started again. Restore a backup."
+
+      - alert: SluiceStoreEvicts
+        expr: sluice_store_evicts == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The Redis of {{ $labels.instance }} can evict quotas. Set its maxmemory-policy to noeviction."
+
+      - alert: SluiceStoreFileFails
+        expr: increase(sluice_store_file_errors_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write or read its store's file. Check its disk before you restart it."
+
+      - alert: SluiceQuotasOwed
+        expr: sluice_quotas_owed > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has yet to charge its store for {{ $value }} keys. It loses those charges if it stops."
+
+      - alert: SluiceNoRoomForQuotas
+        expr: increase(sluice_memory_refusals_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses new keys, as it has no room for their quotas. Use a file or a shared store, or raise store.max_keys."
+
       - alert: SluiceRequestsUnavailable
         expr: sum by (job, route) (rate(sluice_requests_total{outcome="unavailable"}[5m])) / sum by (job, route) (rate(sluice_requests_total[5m])) > 0.01
         for: 5m

@@ -17,7 +17,6 @@ rules:
     limit: 1000/month from billing
     plans: {pro: 1000000/month from billing}
     refund_on: [5xx]          # your own errors are free
-    on_store_error: deny
     on_missing_key: 401
   # These two keep one customer from slowing down the others.
   rate:

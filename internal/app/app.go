@@ -16,9 +16,11 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fair"
 	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/observe/counters"
 	"github.com/sluice/sluice/internal/observe/logpipe"
 	"github.com/sluice/sluice/internal/request"
@@ -36,6 +38,8 @@ type Options struct {
 	Version string
 	// Tracer is nil if tracing is off.
 	Tracer Tracer
+	// DefaultsToFile gives a configuration that names no store its ServedStore. Otherwise it runs in memory.
+	DefaultsToFile bool
 }
 
 // App keeps its store, its engine and its counters for life. Everything else is
@@ -43,17 +47,21 @@ type Options struct {
 type App struct {
 	Logger *slog.Logger
 
-	store     *stores.Store
-	engine    engine.Engine
-	monitor   *counters.Monitor
-	bodies    *fair.Pool[netip.Prefix]
-	accessOut *logpipe.Writer
-	tracer    Tracer
-	current   atomic.Pointer[Generation]
-	stopping  atomic.Bool
-	overrides liveOverrides
-	clients   *fleet.Clients
-	fleet     membership
+	store          *stores.Store
+	engine         engine.Engine
+	monitor        *counters.Monitor
+	bodies         *fair.Pool[netip.Prefix]
+	accessOut      *logpipe.Writer
+	tracer         Tracer
+	current        atomic.Pointer[Generation]
+	stopping       atomic.Bool
+	overrides      liveOverrides
+	clients        *fleet.Clients
+	fleet          membership
+	eviction       evictionWatch
+	defaultsToFile bool
+	// lacksFile is set if the default file could not be opened.
+	lacksFile atomic.Bool
 
 	// changing orders reloads and Close.
 	changing  sync.Mutex
@@ -63,7 +71,7 @@ type App struct {
 
 // New returns an application. It waits only a moment for its store.
 func New(cfg *config.Config, options Options) (*App, error) {
-	a := &App{Logger: cmp.Or(options.Logger, slog.Default()), store: options.Store, bodies: request.NewBodyPool()}
+	a := &App{Logger: cmp.Or(options.Logger, slog.Default()), store: options.Store, bodies: request.NewBodyPool(), defaultsToFile: options.DefaultsToFile}
 	if a.store == nil {
 		var err error
 		a.store, err = stores.Open(cfg.Store, a.Logger)
@@ -78,13 +86,44 @@ func New(cfg *config.Config, options Options) (*App, error) {
 	records := fleet.RecordsOf(a.store.Store)
 	a.overrides.shared, a.fleet.reports, a.fleet.version = fleet.NewOverrides(records), fleet.NewReports[Report](records), options.Version
 	a.clients = fleet.NewClients(fleet.ClientsConfig{Store: a.store.Store, Timeout: cfg.Store.Timeout, Logger: a.Logger})
-	first, err := a.build(cfg, nil)
+	a.fleet.census = fleet.NewCensus(records, a.fleet.reports.ID)
+	a.fleet.ctx, a.fleet.stop = context.WithCancel(context.Background())
+	a.monitor.WatchFile(a.store.File)
+	first, err := a.prepare(cfg, nil)
 	if err != nil {
+		a.fleet.stop()
 		return nil, errors.Join(err, a.store.Close(context.Background()))
 	}
 	a.adopt(first)
 	a.joinFleet()
 	return a, nil
+}
+
+// prepare builds the generation of a configuration whose quotas the store will keep. old is nil at the start.
+func (a *App) prepare(cfg *config.Config, old *Generation) (*Generation, error) {
+	var earlier *config.Config
+	var previous *identity.Identifier
+	if old != nil {
+		earlier, previous = old.Config, old.Identifier
+		if err := checkRenames(quotaNames(earlier), cfg); err != nil {
+			return nil, err
+		}
+	}
+	if err := a.refuseEviction(cfg); err != nil {
+		return nil, err
+	}
+	gen, err := a.build(cfg, previous)
+	if err != nil {
+		return nil, err
+	}
+	if err = a.useDefaultFile(cfg); err == nil {
+		err = a.admitQuotas(cfg, earlier)
+	}
+	if err != nil {
+		gen.close()
+		return nil, err
+	}
+	return gen, nil
 }
 
 // Current returns the generation in force. Use one for the whole of a request.
@@ -124,8 +163,14 @@ func (a *App) Monitor() *counters.Monitor { return a.monitor }
 func (a *App) CheckStore(ctx context.Context) {
 	if err := a.store.Ping(ctx); err != nil && ctx.Err() == nil {
 		a.Logger.Error("cannot use the store; until it answers, each rule's on_store_error decides",
-			"store", a.Current().Config.Store.Redacted(), "error", err)
+			"store", a.StoreName(), "error", err)
 	}
+}
+
+// Owes reports whether the store has yet to be charged for what was admitted in its outage.
+func (a *App) Owes() bool {
+	f := (*core.Store)(a.store.Store).Fallback()
+	return f != nil && f.Owed() > 0
 }
 
 // Close releases the store, and writes out the access log. Call it after the last request.

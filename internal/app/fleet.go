@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/observe/counters"
 )
@@ -17,7 +18,11 @@ import (
 const (
 	// firstSyncPatience is how long a start waits for the overrides, so that a blocked key gets no requests in.
 	firstSyncPatience = 500 * time.Millisecond
-	renewInterval     = time.Minute
+	// overridesPatience is how long a replica that has not read them says that it is not ready.
+	overridesPatience = 30 * time.Second
+	// noticeTime lets every other replica poll, and so count a new one.
+	noticeTime    = fleet.PollInterval + 150*time.Millisecond
+	renewInterval = time.Minute
 	// goneAfter is the silence after which a replica counts as gone.
 	goneAfter = 4 * fleet.PublishInterval
 	// reportsKept is how long the fleet's reports are cached, so that one refresh of the dashboard reads
@@ -50,6 +55,9 @@ type Report struct {
 type membership struct {
 	reports *fleet.Reports[Report]
 	version string
+	census  *fleet.Census
+	joined  time.Time
+	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	woken   chan struct{}
@@ -72,28 +80,52 @@ func (a *App) SharesStore() bool { return a.store.Stats().Shared }
 
 func (a *App) joinFleet() {
 	m := &a.fleet
-	ctx, stop := context.WithCancel(context.Background())
-	m.stop, m.woken = stop, make(chan struct{}, 1)
-	m.running.Go(func() { a.timeOverrides(ctx) })
+	m.joined, m.woken = time.Now(), make(chan struct{}, 1)
+	m.running.Go(func() { a.timeOverrides(m.ctx) })
+	first := []<-chan struct{}{a.repeat(fleet.PollInterval, a.syncOverrides)}
+	a.repeat(renewInterval, a.overrides.shared.Renew)
 	if !a.SharesStore() {
+		<-first[0]
 		return
 	}
-	synced := make(chan struct{})
-	tried := sync.OnceFunc(func() { close(synced) })
-	a.repeat(ctx, fleet.PollInterval, func(ctx context.Context) error {
-		defer tried()
-		a.clients.Retry()
-		err := a.overrides.shared.Sync(ctx)
-		a.refreshOverrides()
-		m.wake()
-		return err
-	})
-	a.repeat(ctx, renewInterval, a.overrides.shared.Renew)
-	a.repeat(ctx, fleet.PublishInterval, func(ctx context.Context) error { return a.publish(ctx, false) })
-	select {
-	case <-synced:
-	case <-time.After(firstSyncPatience):
+	first = append(first, a.repeat(fleet.PollInterval, a.countReplicas), a.repeat(fleet.PublishInterval, a.watchMarks(fleet.NewMarks(a.store.Store))))
+	a.repeat(fleet.PublishInterval, func(ctx context.Context) error { return a.publish(ctx, false) })
+	a.repeat(evictionInterval, a.watchEviction)
+	ctx, cancel := context.WithTimeout(m.ctx, firstSyncPatience)
+	defer cancel()
+	for _, tried := range first {
+		select {
+		case <-tried:
+		case <-ctx.Done():
+		}
 	}
+	// Until the others count this replica, their shares of a quota would leave none for it in an outage.
+	if cfg := a.Current().Config; cfg.HasQuota() && cfg.Store.Replicas == 0 && (*core.Store)(a.store.Store).Fallback().Replicas() > 1 {
+		time.Sleep(noticeTime)
+	}
+}
+
+func (a *App) syncOverrides(ctx context.Context) error {
+	a.clients.Retry()
+	err := a.overrides.shared.Sync(ctx)
+	a.refreshOverrides()
+	a.fleet.wake()
+	if a.overrides.shared.Known() {
+		a.overrides.known.Store(true)
+	}
+	return err
+}
+
+func (a *App) countReplicas(ctx context.Context) error {
+	store := (*core.Store)(a.store.Store)
+	// A replica with no requests must know of an outage too, since it has to be careful when that ends.
+	defer time.AfterFunc(store.Remote().Timeout, store.Suspect).Stop()
+	size, err := a.fleet.census.Count(ctx, time.Now())
+	store.Fallback().SetReplicas(cmp.Or(a.Current().Config.Store.Replicas, size))
+	if err != nil && ctx.Err() == nil {
+		store.Suspect()
+	}
+	return err
 }
 
 // timeOverrides ends overrides on time, even while the store hangs.
@@ -112,8 +144,11 @@ func (a *App) timeOverrides(ctx context.Context) {
 	}
 }
 
-func (a *App) repeat(ctx context.Context, interval time.Duration, work func(context.Context) error) {
+// repeat returns a channel that is closed once the work has been tried.
+func (a *App) repeat(interval time.Duration, work func(context.Context) error) <-chan struct{} {
 	const failuresToTell = 3
+	ctx, first := a.fleet.ctx, make(chan struct{})
+	tried := sync.OnceFunc(func() { close(first) })
 	a.fleet.running.Go(func() {
 		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
@@ -124,12 +159,14 @@ func (a *App) repeat(ctx context.Context, interval time.Duration, work func(cont
 				// An outage that requests have met is logged already.
 				a.Logger.Warn("cannot share overrides and reports with other replicas; the overrides known so far stay in force", "error", err)
 			}
+			tried()
 			select {
 			case <-ctx.Done():
 			case <-ticker.C:
 			}
 		}
 	})
+	return first
 }
 
 func (a *App) leaveFleet(ctx context.Context) {
@@ -140,7 +177,9 @@ func (a *App) leaveFleet(ctx context.Context) {
 	go func() {
 		defer close(left)
 		if a.fleet.running.Wait(); a.SharesStore() && ctx.Err() == nil {
-			_ = a.publish(ctx, true) // otherwise its silence says the same
+			// If these fail, its silence says the same.
+			_ = a.publish(ctx, true)
+			_ = a.fleet.census.Leave(ctx, time.Now())
 		}
 	}()
 	select {
@@ -153,7 +192,7 @@ func (a *App) publish(ctx context.Context, gone bool) error {
 	for most := mostRoutes; ; most /= 2 {
 		report := a.report(most)
 		report.Replica.Gone = gone
-		if err := a.fleet.reports.Publish(ctx, report, time.Now()); !errors.Is(err, fleet.ErrReportTooLarge) || most == 0 {
+		if err := a.fleet.reports.Publish(ctx, report); !errors.Is(err, fleet.ErrReportTooLarge) || most == 0 {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/core"
@@ -21,6 +22,8 @@ const mostLogged = 100
 // liveOverrides puts the fleet's overrides in force on this replica.
 type liveOverrides struct {
 	shared *fleet.Overrides
+	// known is set once the store's have been in force.
+	known atomic.Bool
 
 	mu sync.Mutex
 	// applied is the version of shared that is in force, until the time next, if that is set.
@@ -32,27 +35,50 @@ type liveOverrides struct {
 	parsed map[string]*core.Policy
 }
 
-// Overrides returns the run-time overrides that have not ended, sorted by rule and key.
+// KnowsOverrides is false until the store's have been read.
+func (a *App) KnowsOverrides() bool { return a.overrides.known.Load() }
+
+// Overrides returns the run-time overrides that have not ended, sorted by rule and key. The store has them
+// under their rule's stored name, and callers of these methods use its present one.
 func (a *App) Overrides() []fleet.Override {
-	now := time.Now()
-	return slices.DeleteFunc(a.overrides.shared.All(), func(o fleet.Override) bool { return o.Ended(now) })
+	now, renamed := time.Now(), map[string]string{}
+	for _, r := range a.Current().Config.Rules {
+		renamed[r.StoredName()] = r.Name
+	}
+	all := slices.DeleteFunc(a.overrides.shared.All(), func(o fleet.Override) bool { return o.Ended(now) })
+	for i := range all {
+		all[i].Rule = cmp.Or(renamed[all[i].Rule], all[i].Rule)
+	}
+	slices.SortStableFunc(all, func(x, y fleet.Override) int { return cmp.Compare(x.Rule, y.Rule) })
+	return all
 }
 
 // Override returns a key's run-time override, unless that has ended.
 func (a *App) Override(rule, key string) (fleet.Override, bool) {
-	o, found := a.overrides.shared.Find(rule, key)
+	o, found := a.overrides.shared.Find(a.storedName(rule), key)
+	o.Rule = rule
 	return o, found && !o.Ended(time.Now())
+}
+
+func (a *App) storedName(rule string) string {
+	if found := a.Current().ByName[rule]; found != nil {
+		return found.StoredName()
+	}
+	return rule
 }
 
 // PutOverride stores an override that lasts for ttl, or for good if that is 0. With no Limits, it
 // removes one. It returns once the change is in force on this replica.
 func (a *App) PutOverride(ctx context.Context, o fleet.Override, ttl time.Duration) (fleet.Override, error) {
-	now := time.Now()
+	now, rule := time.Now(), o.Rule
 	if ttl > 0 {
 		o.Until = now.Add(ttl).UnixMilli()
+	} else if o.Limits != nil && a.lacksFile.Load() {
+		return o, ErrCannotKeep
 	}
+	o.Rule = a.storedName(rule)
 	o, err := a.overrides.shared.Put(ctx, o, now)
-	if err == nil {
+	if o.Rule = rule; err == nil {
 		a.refreshOverrides()
 		a.fleet.wake()
 	}
@@ -96,8 +122,8 @@ func (a *App) applyOverrides(gen *Generation) {
 			inForce[[2]string{o.Rule, o.Key}] = o.Revision
 		}
 	}
-	for name, rule := range gen.ByName {
-		rule.SetLive(byRule[name])
+	for _, rule := range gen.ByName {
+		rule.SetLive(byRule[rule.StoredName()])
 	}
 	a.logOverrides(l.inForce, inForce)
 	l.parsed, l.inForce = parsed, inForce

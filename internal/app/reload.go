@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/internal/config"
 )
@@ -23,7 +24,7 @@ func (a *App) Reload(cfg *config.Config) error {
 	if names := old.Config.NeedsRestart(cfg); len(names) > 0 {
 		return fmt.Errorf("%w: %s", ErrNeedsRestart, strings.Join(names, ", "))
 	}
-	next, err := a.build(cfg, old.Identifier)
+	next, err := a.prepare(cfg, old)
 	if err != nil {
 		return err
 	}
@@ -40,14 +41,16 @@ func (a *App) BeginShutdown() { a.stopping.Store(true) }
 // Stopping reports whether BeginShutdown has been called.
 func (a *App) Stopping() bool { return a.stopping.Load() }
 
-// Ready returns why the gateway should get no traffic, or nil. It ignores the
-// store, or an outage would remove every replica.
+// Ready returns why the gateway should get no traffic, or nil. A replica that has read the overrides
+// ignores the store, or an outage would remove every one.
 func (a *App) Ready() error {
 	switch {
 	case a.stopping.Load():
 		return errors.New("shutting down")
 	case !a.current.Load().ready():
 		return errors.New("waiting for the first JWKS")
+	case !a.KnowsOverrides() && time.Since(a.fleet.joined) < overridesPatience:
+		return errors.New("waiting for the store, to read the overrides")
 	default:
 		return nil
 	}

@@ -43,7 +43,7 @@ func (gen *Generation) Target(ctx context.Context, rule *middleware.Rule, key st
 	}
 	var err error
 	if t.Clients, err = gen.Identifier.Clients(ctx, client); err != nil {
-		t.Doubt = &remote.Failure{Cause: err}
+		t.Doubt = &remote.Failure{Cause: err, TermsUnknown: true}
 	} else if t.Clients != nil {
 		t.Customer = t.Clients[0].Customer()
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -159,7 +160,7 @@ func (c *Config) DoubtsAbout(client identity.Client) (doubts []string) {
 	}
 	for name, limits := range client.Limits {
 		err := fmt.Errorf("no rule is named %.64q", name)
-		if rule := c.Rule(name); rule != nil {
+		if rule := cmp.Or(c.Rule(name), c.StoredRule(name)); rule != nil {
 			err = rule.CheckClientLimits(limits)
 		}
 		if err != nil {

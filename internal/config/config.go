@@ -70,7 +70,12 @@ type Config struct {
 	Log       Log
 	Tracing   Tracing
 
-	Store    stores.Config
+	Store stores.Config
+	// DefaultFile is the path of the ServedStore, if the file names none.
+	DefaultFile string
+	// AllowEviction is the store's. Unlike the rest of that block, a reload can change it.
+	AllowEviction bool
+
 	Identity identity.Config
 	Grants   *engine.Signer
 	// Rules are the file's own, and then one for each of Envoy's rate_limit nodes.
@@ -236,6 +241,9 @@ func (d *decoder) decode(root node) (*Config, error) {
 	// They come last, so that no route can name one.
 	cfg.Rules = append(cfg.Rules, windows...)
 	d.settleListeners()
+	d.checkStoredNames()
+	d.markQuotas()
+	cfg.DefaultFile = d.defaultFile(root.at.File)
 	if len(d.errors) > 0 {
 		return nil, d.errors.sorted()
 	}
@@ -255,6 +263,14 @@ func (d *decoder) digest() string {
 // Rule returns the rule of a name, or nil.
 func (c *Config) Rule(name string) *Rule {
 	if i := slices.IndexFunc(c.Rules, func(r *Rule) bool { return r.Name == name }); i >= 0 {
+		return c.Rules[i]
+	}
+	return nil
+}
+
+// StoredRule returns the rule whose records have a name, or nil.
+func (c *Config) StoredRule(name string) *Rule {
+	if i := slices.IndexFunc(c.Rules, func(r *Rule) bool { return r.StoredName() == name }); i >= 0 {
 		return c.Rules[i]
 	}
 	return nil

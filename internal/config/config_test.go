@@ -102,7 +102,7 @@ func TestFaults(t *testing.T) {
 		aRoute + "trusted_proxies: 10/8":      "a network such as",
 		aRoute + "tls: {cert: a, key: b}":     "cannot read a: no such file",
 		aRoute + "grants: {secret: short}":    "32 bytes or more",
-		aRoute + "store: {url: 'mysql://a'}":  "want memory, or a URL",
+		aRoute + "store: {url: 'mysql://a'}":  "want memory, file:PATH, or a URL",
 		aRoute + "store: {locking: row}":      "applies only to PostgreSQL",
 		aRoute + "rules: {a~b: {limit: 1/s}}": "no ~",
 

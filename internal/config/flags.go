@@ -2,6 +2,9 @@ package config
 
 import "go.yaml.in/yaml/v3"
 
+// flagsFile stands for the file's name, where there are only flags.
+const flagsFile = "flags"
+
 // Flags is a configuration without a file: one route, and one rule named "default".
 type Flags struct {
 	Upstreams, Limits, Keys []string
@@ -16,7 +19,7 @@ func FromFlags(flags Flags, options Options) (*Config, error) {
 	}
 	route := mapping(word("match"), word("/"), word("rules"), word("default"), word("upstream"), d.flagList("--upstream", flags.Upstreams))
 	root := mapping(word("rules"), mapping(word("default"), rule), word("routes"), route)
-	return d.decode(node{decoder: d, yaml: root, at: Position{File: "flags"}})
+	return d.decode(node{decoder: d, yaml: root, at: Position{File: flagsFile}})
 }
 
 func word(value string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: value} }

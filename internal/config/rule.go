@@ -36,6 +36,8 @@ type Rule struct {
 	Cost Cost
 	// WhenWords and UnlessWords describe the conditions, and show no secret.
 	WhenWords, UnlessWords string
+	// HasQuota says that the file gives some key a quota under the rule.
+	HasQuota bool
 	// FromRequests marks the rule that stands for the limits that Envoy sends with its calls.
 	FromRequests bool
 	// path leads to the node of a rate_limit.
@@ -128,9 +130,15 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 
 		"on_store_error": set(&r.OnStoreError, onStoreErrors),
 		"lease":          set(&r.Lease, duration(time.Millisecond, time.Minute)),
-		"keep":           set(&r.Keep, keepDuration),
-		"on_change":      set(&onChange, onChanges),
-		"version":        set(&version, integer[uint32](0, math.MaxUint32)),
+		"stored_as": func(n node) {
+			if name, ok := text(n); ok {
+				r.StoredAs = name
+				checkName(entry{name: name, key: n})
+			}
+		},
+		"keep":      set(&r.Keep, keepDuration),
+		"on_change": set(&onChange, onChanges),
+		"version":   set(&version, integer[uint32](0, math.MaxUint32)),
 	}, "limit")
 
 	r.Prefixes.IPv6 = cmp.Or(r.Prefixes.IPv6, d.config.Proxies.IPv6Prefix)

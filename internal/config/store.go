@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,7 @@ var keepDuration = longDuration(time.Millisecond, meter.MaxWait*time.Microsecond
 
 // keysOfStore lists the keys that only some kinds of store have.
 var keysOfStore = map[stores.Kind][]string{
-	stores.Redis:     {"prefix", "topology", "addrs", "master_name", "sentinel_username", "sentinel_password", "ca_file"},
+	stores.Redis:     {"prefix", "topology", "addrs", "master_name", "sentinel_username", "sentinel_password", "ca_file", "allow_eviction"},
 	stores.Postgres:  {"locking", "table", "async_commit"},
 	stores.Hazelcast: {"addrs", "ca_file"},
 	stores.Ignite:    {"addrs", "ca_file"},
@@ -61,8 +62,10 @@ func (d *decoder) decodeStore(n node) {
 			found[name].failf("applies only to %s, and the store is %s", strings.Join(owners, " or "), kind)
 		}
 	}
-	if hasURL {
-		urlNode.check(s.Check())
+	if hasURL && urlNode.check(s.Check()) && kind == stores.File && d.options.Store == "" {
+		if path, _ := s.Path(); !filepath.IsAbs(path) {
+			s.URL = stores.FileURL(filepath.Join(filepath.Dir(n.at.File), path))
+		}
 	}
 }
 
@@ -89,6 +92,7 @@ func (d *decoder) storeFields() fields {
 		"master_name":       set(&s.MasterName, oneLine),
 		"sentinel_username": set(&s.SentinelUsername, oneLine),
 		"sentinel_password": set(&s.SentinelPassword, text),
+		"allow_eviction":    set(&d.config.AllowEviction, boolean),
 		"ca_file":           set(&s.CA, authoritiesPEM),
 
 		"locking":      set(&s.Locking, choice(map[string]pgstore.Locking{"row": pgstore.Row, "advisory": pgstore.Advisory})),

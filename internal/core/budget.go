@@ -106,9 +106,9 @@ func alone(l meter.Limit, keep time.Duration) *meter.Policy {
 func (b *Budget) add(name string, policy *meter.Policy) *claim.Profile {
 	profile := claim.NewProfile(name, policy)
 	profile.Handling = b.Settings.Handling
-	if store := b.Settings.Store; store.remote != nil && b.Settings.OnStoreError != Deny {
-		profile.Share = claim.NewProfile(name, policy.Divided(store.replicas))
-		profile.Share.Whole = profile
+	if s := &b.Settings; s.Store.remote != nil && (s.OnStoreError == Local || s.OnStoreError == Allow && policy.Kind().Has(meter.Held)) {
+		profile.Fallback = claim.NewProfile(name, policy)
+		profile.Fallback.Whole = profile
 	}
 	b.profiles = append(b.profiles, profile)
 	return profile
@@ -120,11 +120,11 @@ func (b *Budget) addSlots(name string, l meter.Limit) {
 	profile := b.add(name, alone(l, tallyKeep))
 	// If the store misses a replica's release, the next renewal corrects the count.
 	profile.Durable = permit.ID != 0
-	if profile.Share != nil && b.Settings.OnStoreError == Allow {
+	if profile.Fallback != nil && b.Settings.OnStoreError == Allow {
 		// Allow admits everyone during an outage, but still counts their slots. The store gets that count
 		// when it comes back.
 		l.Capacity = meter.MaxTokens
-		profile.Share.Policy = alone(l, tallyKeep)
+		profile.Fallback.Policy = alone(l, tallyKeep)
 	}
 }
 

@@ -11,7 +11,6 @@ package core
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/meter"
@@ -40,8 +39,8 @@ type Options struct {
 	Uptime time.Duration
 }
 
-// Do runs one claim, for a caller who has just read the store's Uptime. A memory store cannot fail, so a
-// claim there that holds no slots skips the steps for outages and queues.
+// Do runs one claim, for a caller who has just read the store's Uptime. A claim in memory that holds no slots
+// skips the steps for outages and queues, unless the store fails it.
 func (b *Budget) Do(ctx context.Context, key string, op meter.Op, result *[1]Result, uptime time.Duration) error {
 	if !b.inMemory || op.Verb == meter.Credit {
 		return Do(ctx, []Claim{{b, key, op}}, result[:], Options{Uptime: uptime})
@@ -56,7 +55,10 @@ func (b *Budget) Do(ctx context.Context, key string, op meter.Op, result *[1]Res
 		record := &records[i]
 		record.Profile, record.Key, record.Op, record.Now = profile, key, op, now
 	}
-	store.memory.DoAll(records)
+	if err := store.memory.DoAll(records); err != nil {
+		*r = Result{}
+		return Do(ctx, []Claim{{b, key, op}}, result[:], Options{Failure: &remote.Failure{Cause: err}})
+	}
 	if r.gather(); !r.verdict.OK {
 		Results(result[:]).countOffences(ctx)
 	} else if r.verdict.Wait > 0 {
@@ -165,7 +167,7 @@ func (r *Result) prepare(c *Claim, besideBlocked bool) {
 // outcome. After an error the records are as they were.
 func (rs Results) run(ctx context.Context, uptime time.Duration) error {
 	if len(rs) == 1 {
-		return rs[0].store().run(ctx, rs[0].records(), nil, uptime)
+		return rs[0].store().run(ctx, rs[0].records(), nil, rs.Cause(), uptime)
 	}
 	merged, homes := make([]claim.Claim, 0, usualRecords), make([]*Store, 0, usualRecords)
 	places := make([]int, 0, usualRecords)
@@ -181,7 +183,7 @@ func (rs Results) run(ctx context.Context, uptime time.Duration) error {
 			op.N, op.Time = min(op.N+c.Op.N, meter.MaxBalance+1), min(op.Time, c.Op.Time)
 		}
 	}
-	if err := rs[0].store().run(ctx, merged, homes, 0); err != nil {
+	if err := rs[0].store().run(ctx, merged, homes, rs.Cause(), 0); err != nil {
 		return err
 	}
 	for _, c := range rs.all {
@@ -217,36 +219,5 @@ func (r *Result) gather() {
 		c := &records[i]
 		r.verdict.OK, r.verdict.Wait = r.verdict.OK && c.Result.OK, max(r.verdict.Wait, c.Result.Wait)
 		r.exists = r.exists || c.Exists && !isBan(c.Profile)
-	}
-}
-
-// degrade decides without the store. Deny wins, and then nothing is spent. Otherwise the Local claims are
-// one step in memory. Slots are counted even under Allow, so that they can be released.
-func (rs Results) degrade(cause error) {
-	denied := slices.ContainsFunc(rs, func(r Result) bool { return r.count > 0 && r.budget.Settings.OnStoreError == Deny })
-	for i := range rs {
-		r := &rs[i]
-		if r.count == 0 {
-			continue
-		}
-		r.more().cause = cause
-		switch mode := r.budget.Settings.OnStoreError; {
-		case mode == Deny:
-			r.count, r.unavailable, r.verdict = 0, true, meter.Result{Wait: unavailableRetry.Microseconds()}
-		case denied || mode == Allow && !r.records()[0].OnSlots():
-			r.count = 0
-		case mode == Allow:
-			r.count = 1
-		}
-	}
-	for r, c := range rs.all {
-		c.Profile, c.Outcome = c.Profile.Share, claim.Outcome{}
-		r.store().recallIfSpent(c)
-	}
-	_ = rs.run(context.Background(), 0) // memory does not fail
-	for r, c := range rs.all {
-		if r.budget.Settings.OnStoreError == Allow {
-			c.Bucket = meter.Bucket{}
-		}
 	}
 }

@@ -147,7 +147,7 @@ func (rs Results) Cause() error {
 // Degraded reports whether there is a Cause.
 func (rs Results) Degraded() bool { return rs.Cause() != nil }
 
-// Unavailable reports a refusal by Deny.
+// Unavailable reports a refusal for want of the store.
 func (rs Results) Unavailable() bool {
 	for i := range rs {
 		if rs[i].unavailable {

@@ -3,18 +3,15 @@ package core
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/store/fallback"
 	"github.com/sluice/sluice/internal/store/memory"
 	"github.com/sluice/sluice/internal/store/remote"
 )
-
-// maxSpentKeys bounds the keys whose balance is remembered for an outage.
-const maxSpentKeys = 100_000
 
 // Store is where records live: in memory, on a shared store with memory as its fallback, or in a Single.
 type Store struct {
@@ -27,9 +24,7 @@ type Store struct {
 	closed atomic.Bool
 
 	backend  Backend
-	replicas int64
-	// spent holds this replica's share of each balance that the shared store was last seen to have spent.
-	spent *memory.Store
+	fallback *fallback.Fallback
 
 	// holder is this replica's id among those that hold slots, which last for slotTTL microseconds.
 	holder, slotTTL int64
@@ -41,6 +36,14 @@ type Store struct {
 type Backend interface {
 	// Edit replaces the bytes under a stored key as one step, unless change returns nil.
 	Edit(ctx context.Context, key string, change func(stored []byte) (_ []byte, ttl time.Duration)) error
+	Close(context.Context) error
+	// Driver returns the value that the store was made from.
+	Driver() any
+}
+
+// Archive is what a memory store may have behind it.
+type Archive interface {
+	memory.Archive
 	Close(context.Context) error
 }
 
@@ -60,8 +63,9 @@ func NewSingleStore(records *memory.Single, clock *claim.Clock) *Store {
 func NewSharedStore(executor remote.Executor, backend Backend, cfg remote.Config, maxKeys, replicas int) *Store {
 	s := NewMemoryStore(maxKeys, cfg.Clock)
 	cfg.Local = s.clock
-	s.remote, s.backend, s.replicas, s.slotTTL = remote.New(executor, cfg), backend, int64(replicas), MicrosUp(cfg.SlotTTL)
-	s.spent = memory.New(min(maxKeys, maxSpentKeys), s.clock)
+	s.remote, s.backend, s.slotTTL = remote.New(executor, cfg), backend, MicrosUp(cfg.SlotTTL)
+	s.fallback = fallback.New(s.remote, s.memory, maxKeys)
+	s.fallback.SetReplicas(replicas)
 	return s
 }
 
@@ -72,21 +76,36 @@ func (s *Store) Valid() bool { return s.clock != nil }
 func (s *Store) Backend() Backend { return s.backend }
 
 // Suspect tells a shared store's breaker that a call to its Backend has failed.
-func (s *Store) Suspect() { s.remote.Suspect() }
-
-// Counts returns the number of buckets in memory and of evictions, and a shared store's own figures or nil.
-func (s *Store) Counts() (buckets, evictions int64, shared *remote.Stats) {
+func (s *Store) Suspect() {
 	if s.remote != nil {
-		shared = &s.remote.Stats
+		s.remote.Suspect()
 	}
-	return s.memory.Len(), s.memory.Evictions(), shared
 }
 
-// Close finishes the calls that are under way, and returns leased tokens and slots.
+// Memory returns the records in this process. For a shared store they are its fallback's.
+func (s *Store) Memory() *memory.Store { return s.memory }
+
+// Remote returns nil unless replicas can share the store.
+func (s *Store) Remote() *remote.Remote { return s.remote }
+
+// Fallback returns what decides while a shared store fails, or nil.
+func (s *Store) Fallback() *fallback.Fallback { return s.fallback }
+
+// Clock returns the store's clock in this process.
+func (s *Store) Clock() *claim.Clock { return s.clock }
+
+// Close finishes the calls that are under way, returns leased tokens and slots, and writes what is unwritten.
 func (s *Store) Close(ctx context.Context) error {
-	if s.closed.Swap(true) || s.remote == nil {
+	if s.closed.Swap(true) {
 		return nil
 	}
+	if archive, ok := s.memory.Archive().(Archive); ok {
+		return archive.Close(ctx)
+	}
+	if s.remote == nil {
+		return nil
+	}
+	s.fallback.Close(ctx)
 	return errors.Join(s.remote.Close(ctx), s.backend.Close(ctx))
 }
 
@@ -98,8 +117,8 @@ func (s *Store) usable(ctx context.Context) error {
 }
 
 // run decides claims on distinct records as one step. homes, if it is set, has the store of each, since
-// memory stores can be mixed.
-func (s *Store) run(ctx context.Context, claims []claim.Claim, homes []*Store, uptime time.Duration) (err error) {
+// memory stores can be mixed. cause is the store's failure, if the claims are its fallback's.
+func (s *Store) run(ctx context.Context, claims []claim.Claim, homes []*Store, cause error, uptime time.Duration) (err error) {
 	if len(claims) == 0 {
 		return nil
 	}
@@ -107,12 +126,13 @@ func (s *Store) run(ctx context.Context, claims []claim.Claim, homes []*Store, u
 		uptime = s.clock.Uptime()
 	}
 	now, releases := s.clock.At(uptime), claims[0].Op.Verb.Has(meter.Returns) && claims[0].OnSlots()
-	if s.remote != nil && claims[0].Profile.Whole == nil {
-		if err = s.remote.Do(ctx, claims, now); err == nil {
-			s.rememberSpent(claims)
-		}
-	} else {
-		s.runInMemory(claims, homes, now)
+	switch {
+	case s.remote == nil || cause != nil:
+		err = s.runInMemory(claims, homes, cause, now)
+	case s.fallback.Guards(claims):
+		err = s.fallback.Guard(claims, now, func() error { return s.runInStore(ctx, claims, now) })
+	default:
+		err = s.runInStore(ctx, claims, now)
 	}
 	for i := 0; releases && i < len(claims); i++ {
 		home(s, homes, i).scheduler.wake(queueID{claims[i].Profile.Name, claims[i].Key})
@@ -127,7 +147,15 @@ func home(first *Store, homes []*Store, i int) *Store {
 	return homes[i]
 }
 
-func (s *Store) runInMemory(claims []claim.Claim, homes []*Store, now meter.Instant) {
+func (s *Store) runInStore(ctx context.Context, claims []claim.Claim, now meter.Instant) error {
+	err := s.remote.Do(ctx, claims, now)
+	if err == nil {
+		s.fallback.Note(claims)
+	}
+	return err
+}
+
+func (s *Store) runInMemory(claims []claim.Claim, homes []*Store, cause error, now meter.Instant) (err error) {
 	for i := range claims {
 		if claims[i].Now = now; home(s, homes, i) != s {
 			claims[i].Now = homes[i].clock.Now()
@@ -136,19 +164,15 @@ func (s *Store) runInMemory(claims []claim.Claim, homes []*Store, now meter.Inst
 	switch {
 	case s.single != nil:
 		s.single.DoAll(claims)
-	case s.remote != nil && slices.ContainsFunc(claims, func(c claim.Claim) bool { return c.OnSlots() }):
-		// In an outage slots are counted in the replica's own holdings, which the store gets when it comes back.
-		s.remote.DecideLocally(claims, func() {
-			memory.DoAll(claims, func(i int) *memory.Store {
-				if claims[i].OnSlots() {
-					return nil
-				}
-				return s.memory
-			})
-		})
+	case s.remote != nil:
+		err = s.fallback.Do(claims, cause)
 	case len(claims) == 1:
-		home(s, homes, 0).memory.Do(&claims[0])
+		err = home(s, homes, 0).memory.Do(&claims[0])
 	default:
-		memory.DoAll(claims, func(i int) *memory.Store { return home(s, homes, i).memory })
+		err = memory.DoAll(claims, func(i int) *memory.Store { return home(s, homes, i).memory })
 	}
+	if err != nil {
+		return &remote.Failure{Cause: err}
+	}
+	return nil
 }

@@ -222,7 +222,7 @@ func (a *Admission) Done() {
 	}
 	switch {
 	case admitted && (a.KeepsSlots || a.Permit.ID != 0):
-	case a.Permit.ID != 0 && (a.Err != nil || remote.MayHoldSlots(a.Results.Cause())):
+	case a.Permit.ID != 0 && (a.Err != nil || remote.MayHaveRun(a.Results.Cause())):
 		a.abandonPermit()
 	default:
 		a.Release()

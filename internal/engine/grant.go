@@ -101,7 +101,7 @@ func (c *Charge) grantBudget() *core.Budget {
 	return c.Rule.derive(derivation{base: c.Budget.Budget, grant: c.Grant.key}, func() Budget {
 		// A grant is for one key, so every request that has it can share this.
 		budget, key := c.Budget.Budget, strings.Clone(c.Key)
-		return Budget{Budget: budget.PaidByGrant(c.Rule.Name+grantSuffix, c.Grant.key, meter.GrantLimit(c.Grant.Tokens, c.Grant.Expires.UnixMicro()), func(late claim.Claim) {
+		return Budget{Budget: budget.PaidByGrant(c.Rule.StoredName()+grantSuffix, c.Grant.key, meter.GrantLimit(c.Grant.Tokens, c.Grant.Expires.UnixMicro()), func(late claim.Claim) {
 			if late.Op.Verb == meter.Surcharge {
 				coverDebt(context.Background(), budget, key, min(-late.Bucket.Available(), late.Op.N))
 			}

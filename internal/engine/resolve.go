@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -39,8 +40,9 @@ func (r *Rule) Resolve(s Subject, cost int64) Charge {
 		budget = r.own
 	}
 	d := derivation{base: budget.Budget, listed: r.listed.find(s.Key), live: r.liveOverride(s.Key)}
-	if d.listed == nil {
-		d.own = s.Limits[r.Name]
+	if d.listed == nil && s.Limits != nil {
+		// A lookup, or the terms that it has left in the store, may still have the rule's earlier name.
+		d.own = cmp.Or(s.Limits[r.Name], s.Limits[r.StoredName()])
 	}
 	d.ended = r.hadOverride(s.Key)
 	if s.Account != (calendar.Account{}) && d.byBilling() {

@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -31,6 +32,8 @@ const (
 type Terms struct {
 	Shadow  bool
 	MaxWait time.Duration
+	// StoredAs, if set, replaces the rule's name in those of its records. It is its earlier name.
+	StoredAs string
 	// Unit is that of the rule's costs.
 	Unit Unit
 	// BuiltIn marks a rule that no configuration lists. Observers hear only of its requests.
@@ -86,7 +89,8 @@ type Rule struct {
 func NewRule(terms Terms, policies Policies, settings core.Settings) (r *Rule, err error) {
 	r = &Rule{Name: settings.Name, Terms: terms, Remote: settings.Store.Backend() != nil, InFlight: policies.Own.InFlight(), plans: map[string]Budget{}}
 	r.derived, _ = lru.New[derivation, Budget](maxDerived) // the size is positive
-	settings.Family, settings.Spare, settings.Durable = r.Name, terms.Shadow && terms.Window == "", !terms.Shadow
+	stored := r.StoredName()
+	settings.Name, settings.Family, settings.Spare, settings.Durable = stored, stored, terms.Shadow && terms.Window == "", !terms.Shadow
 	settings.BesidePlans = len(policies.Plans) > 0
 	if terms.Window != "" {
 		r.own, err = windowBudget(terms.Window, policies.Own, settings)
@@ -102,7 +106,7 @@ func NewRule(terms Terms, policies Policies, settings core.Settings) (r *Rule, e
 			return nil, fmt.Errorf("rule %q, plan %q: the name is empty, or another spelling of it is listed too", r.Name, written)
 		}
 		// Each plan has its own bucket of rates, since replicas can disagree about a plan for a while.
-		settings.Name, settings.BesidePlans = r.Name+planInfix+plan, false
+		settings.Name, settings.BesidePlans = stored+planInfix+plan, false
 		budget, err := compile(policy, settings)
 		if err != nil {
 			return nil, fmt.Errorf("rule %q, plan %q: %w", r.Name, written, err)
@@ -119,6 +123,9 @@ func NewRule(terms Terms, policies Policies, settings core.Settings) (r *Rule, e
 	}
 	return r, nil
 }
+
+// StoredName returns the name of the rule's records.
+func (r *Rule) StoredName() string { return cmp.Or(r.StoredAs, r.Name) }
 
 // Budget is the limits that apply to a caller, compiled.
 type Budget struct {

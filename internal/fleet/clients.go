@@ -47,8 +47,9 @@ type ClientsConfig struct {
 //
 // Its one goroutine runs only while there is work.
 type Clients struct {
-	// records is nil for a memory store, where the cache is all there is.
 	records sluice.Backend
+	// lasts is false for a memory store with no file, where the cache is all there is.
+	lasts   func() bool
 	up      func() bool
 	suspect func()
 	perCall int
@@ -93,9 +94,8 @@ func NewClients(cfg ClientsConfig) *Clients {
 	if c.now == nil {
 		c.now = time.Now
 	}
-	if cfg.Store.Stats().Shared {
-		c.records = RecordsOf(cfg.Store)
-	}
+	shared := cfg.Store.Stats().Shared
+	c.records, c.lasts = RecordsOf(cfg.Store), func() bool { return shared || fileOf(cfg.Store) != nil }
 	if bounder, ok := c.records.(remote.KeyBounder); ok && bounder.MaxKeysPerUpdate() > 0 {
 		c.perCall = min(c.perCall, bounder.MaxKeysPerUpdate())
 	}
@@ -106,7 +106,7 @@ func NewClients(cfg ClientsConfig) *Clients {
 // read, it returns the last terms that this replica knew, however old, or else an error.
 func (c *Clients) Find(ctx context.Context, id string) (*Terms, error) {
 	cached, found := c.cache.Get(id)
-	if c.records == nil || found && c.now().Sub(cached.at) < termsFreshFor {
+	if !c.lasts() || found && c.now().Sub(cached.at) < termsFreshFor {
 		return cached.terms, nil
 	}
 	c.mu.Lock()
@@ -183,13 +183,13 @@ func (c *Clients) Retry() {
 
 // submit queues a read or, with terms, a write. It returns no job for a memory store.
 func (c *Clients) submit(id string, terms *Terms, awaited bool) (*clientJob, error) {
-	up := c.records != nil && c.up()
+	lasts, up := c.lasts(), c.up()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if terms != nil {
 		c.cache.Add(id, cachedTerms{terms, c.now()})
 	}
-	if c.records == nil {
+	if !lasts {
 		return nil, nil
 	}
 	if _, listed := c.unwritten[id]; terms != nil && (listed || len(c.unwritten) < maxCachedClients) {

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice"
@@ -46,6 +47,7 @@ type Overrides struct {
 	version uint64
 	// renewed is the shard that was renewed last.
 	renewed int
+	known   atomic.Bool
 }
 
 // NewOverrides returns a copy that is empty until the first Sync.
@@ -80,10 +82,18 @@ func (o *Overrides) Find(rule, key string) (Override, bool) {
 	return override.migrated(), found
 }
 
+// Known reports whether a Sync has read all that can be read.
+func (o *Overrides) Known() bool { return o.known.Load() }
+
 // Sync makes one call to the store, and more only if the two copies differ.
-func (o *Overrides) Sync(ctx context.Context) error {
+func (o *Overrides) Sync(ctx context.Context) (err error) {
+	defer func() {
+		if err == nil || errors.Is(err, errUnreadable) {
+			o.known.Store(true)
+		}
+	}()
 	var theirs index
-	err := update(ctx, o.records, []string{indexKey}, func(records []sluice.Record) (err error) {
+	err = update(ctx, o.records, []string{indexKey}, func(records []sluice.Record) (err error) {
 		theirs, err = decode[index](records[0].Value)
 		return err
 	})
@@ -99,9 +109,11 @@ func (o *Overrides) Sync(ctx context.Context) error {
 	}
 	o.mu.Unlock()
 	for some := range slices.Chunk(differing, shardsPerCall) {
-		if err = errors.Join(err, o.exchange(ctx, some, nil)); err != nil && !errors.Is(err, errUnreadable) {
-			break
+		failure := o.exchange(ctx, some, nil)
+		if failure != nil && !errors.Is(failure, errUnreadable) {
+			return failure
 		}
+		err = errors.Join(err, failure)
 	}
 	return err
 }

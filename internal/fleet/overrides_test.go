@@ -7,11 +7,16 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice"
 )
 
 var noon = time.Date(2026, time.December, 26, 12, 0, 0, 0, time.UTC)
 
-func emptyStore() *ownRecords { return &ownRecords{values: map[string][]byte{}} }
+func emptyStore() *ownRecords {
+	store, _ := sluice.NewMemoryStore(sluice.StoreConfig{})
+	return RecordsOf(store).(*ownRecords)
+}
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -21,25 +21,40 @@ const (
 	format = 3
 	// callTimeout bounds one call to the store.
 	callTimeout = 5 * time.Second
+	// renewAfter leaves a record of the longTTL more than a year, the longest quota, after its last use.
+	longTTL    = 400 * 24 * time.Hour
+	renewAfter = 30 * 24 * time.Hour
 )
 
 var errUnreadable = errors.New("a record of the fleet is damaged, or is from a later release")
 
-// RecordsOf returns where a store keeps the fleet's records. For a memory store, that is this process.
+// RecordsOf returns where a store keeps the fleet's records. For a memory store, that is its file or, until it
+// has one, this process.
 func RecordsOf(store *sluice.Store) sluice.Backend {
 	if shared, ok := (*core.Store)(store).Backend().(sluice.Backend); ok {
 		return shared
 	}
-	return &ownRecords{values: map[string][]byte{}}
+	return &ownRecords{store: store, values: map[string][]byte{}}
+}
+
+// fileOf returns nil unless a memory store has a file.
+func fileOf(store *sluice.Store) sluice.Backend {
+	file, _ := (*core.Store)(store).Memory().Archive().(sluice.Backend)
+	return file
 }
 
 // ownRecords never expire, as one process writes only a fixed set of them.
 type ownRecords struct {
+	store *sluice.Store
+
 	mu     sync.Mutex
 	values map[string][]byte
 }
 
-func (o *ownRecords) Update(_ context.Context, keys []string, fn func(time.Time, []sluice.Record) error) error {
+func (o *ownRecords) Update(ctx context.Context, keys []string, fn func(time.Time, []sluice.Record) error) error {
+	if file := fileOf(o.store); file != nil {
+		return file.Update(ctx, keys, fn)
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	records := make([]sluice.Record, len(keys))
@@ -79,8 +94,11 @@ func update(ctx context.Context, backend sluice.Backend, keys []string, fn func(
 //	                     removed. Its list is the CRC-32 of its rule, a zero byte and its key, modulo 64.
 //	overrides            a digest of each of those lists
 //	client:HASH          a termsRecord
+//	quotas               the names under which rules have kept quotas
 //	replicas             each replica's id, and the Unix time at which it last listed itself
 //	replicas/ID          that replica's report. The whole record is gzipped.
+//
+// A mark has the same envelope, under markPrefix and a number.
 type stored[T any] struct {
 	Format int `json:"format"`
 	Value  T   `json:"value"`

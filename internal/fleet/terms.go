@@ -11,11 +11,7 @@ import (
 	"github.com/sluice/sluice"
 )
 
-const (
-	termsTTL = 400 * 24 * time.Hour
-	// renewTermsAfter leaves a record more than a year, the longest quota, after its client's last lookup.
-	renewTermsAfter = 30 * 24 * time.Hour
-)
+const termsPrefix = keyPrefix + "client:"
 
 // Terms are what a lookup has said of a client. They hold no secret, and are never changed in place.
 type Terms struct {
@@ -47,7 +43,7 @@ type termsRecord struct {
 // type an API key where an id is expected, and even a read would show that text to the store.
 func termsKey(id string) string {
 	sum := sha256.Sum256([]byte(id))
-	return keyPrefix + "client:" + hex.EncodeToString(sum[:])
+	return termsPrefix + hex.EncodeToString(sum[:])
 }
 
 // reconcile returns the terms that a record holds, or nil. With wanted terms, it first writes those
@@ -65,8 +61,8 @@ func (job *clientJob) reconcile(record *sluice.Record) (*Terms, error) {
 		return nil, nil
 	case wanted == nil, job.retried && held != nil && held.Written > now.UnixMilli():
 		return &held.Terms, nil
-	case held == nil || !held.equal(wanted) || now.Sub(time.UnixMilli(held.Written)).Abs() >= renewTermsAfter:
-		write(record, encode(termsRecord{*wanted, now.UnixMilli()}), termsTTL)
+	case held == nil || !held.equal(wanted) || now.Sub(time.UnixMilli(held.Written)).Abs() >= renewAfter:
+		write(record, encode(termsRecord{*wanted, now.UnixMilli()}), longTTL)
 	}
 	return wanted, nil
 }

@@ -63,6 +63,12 @@ func (banKind) commit(r record, op Op, result Result) {
 	}
 }
 
+func (banKind) shift(r record, by int64) {
+	for i := range r.list() {
+		r.list()[i] += by
+	}
+}
+
 func (banKind) valid(r record) bool {
 	return len(r.list()) < MaxOffences && !slices.ContainsFunc(r.list(), func(t int64) bool { return !within(t, -MaxInstant, r.At) })
 }

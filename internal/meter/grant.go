@@ -9,7 +9,7 @@ const Grant Kind = 7
 const grantMargin = 3_600_000_000
 
 func init() {
-	kinds[Grant] = kindInfo{name: "grant", traits: Tokens | Irreplaceable, tally: grantKind{}}
+	kinds[Grant] = kindInfo{name: "grant", traits: Tokens | Irreplaceable | Pinned, tally: grantKind{}}
 }
 
 // GrantLimit returns the limit of a grant that expires at some time.

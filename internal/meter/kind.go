@@ -24,6 +24,8 @@ const (
 	Pausable
 	// Irreplaceable would hand out tokens that never refill, if a store forgot it.
 	Irreplaceable
+	// Pinned is never forgotten to make room for another record, unless it is Blank.
+	Pinned
 
 	// Rate is any of the kinds that share one bucket. Every other kind has a record to itself.
 	Rate = Continuous | Stepped
@@ -60,7 +62,7 @@ func Kinds() (all []Kind) {
 // tally is the logic of a kind that counts what a key has used, and not what it has left. A change of
 // policy therefore converts nothing. Waits are from the record's own time, except in a Result.
 //
-// Only create, advance, commit and share change a record. No method may keep one after it returns.
+// Only create, advance, commit, share and shift change a record. No method may keep one after it returns.
 type tally interface {
 	create(r record)
 	// advance brings a record to its own time, for an operation.
@@ -89,6 +91,8 @@ type tally interface {
 	postpone(r record, op Op, result Result, wait int64) Result
 	payment(r record, op Op, result Result) (from, until int64)
 	share(whole, fresh record)
+	// shift adds to those of a record's numbers that are times on the scale of its At, which has just moved.
+	shift(r record, by int64)
 }
 
 // usual is embedded by every tally, which replaces the methods that it differs in.
@@ -101,6 +105,7 @@ func (usual) prefix(p *Policy) string                                { return st
 func (usual) suffix(l *Limit) string                                 { return l.Kind.String() }
 func (usual) postpone(_ record, _ Op, result Result, _ int64) Result { return result }
 func (usual) payment(r record, _ Op, _ Result) (from, until int64)   { return r.At, Never }
+func (usual) shift(record, int64)                                    {}
 func (usual) share(_, _ record)                                      {}
 
 // Suffix tells the records of p's kind from a limiter's other ones. It is empty for rates.

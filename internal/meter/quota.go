@@ -3,7 +3,9 @@ package meter
 // Calendar is a quota for each period of a calendar. Its numbers are the fields of quota, in order.
 const Calendar Kind = 4
 
-func init() { kinds[Calendar] = kindInfo{name: "quota", traits: Tokens | Pausable, tally: quotaKind{}} }
+func init() {
+	kinds[Calendar] = kindInfo{name: "quota", traits: Tokens | Pausable | Pinned, tally: quotaKind{}}
+}
 
 // quota is what a key has used of a calendar limit. Its times are on the wall clock.
 type quota struct {
@@ -236,12 +238,34 @@ func (quotaKind) commit(r record, op Op, result Result) {
 	q.into(r)
 }
 
-func (quotaKind) share(whole, fresh record) {
-	q := quotaIn(whole)
-	share := quota{capacity: fresh.limit.Capacity, start: q.start, end: q.end, length: q.length}
-	left, _ := mulAddDiv(max(0, q.left()), share.capacity, 0, q.capacity)
-	share.used = max(0, share.allowance()-left)
-	share.into(fresh)
+// share keeps the whole count. A replica does not divide a quota as it does a rate: see SetLeft.
+func (quotaKind) share(whole, fresh record) { fresh.Numbers = whole.Numbers }
+
+// shift keeps the record's time within its period, even if the wall clock has been set back.
+func (quotaKind) shift(r record, _ int64) { r.At = max(r.At, quotaIn(r).start-r.now.Skew) }
+
+// SetLeft gives a quota some tokens for the rest of its period, and no others.
+func (b *Bucket) SetLeft(left int64, now Instant) {
+	r := b.record(now)
+	q := quotaIn(r)
+	q.capacity, q.creditUsed, q.booked = r.limit.Capacity, 0, 0
+	q.used, q.credit = max(0, q.allowance()-left), max(0, left-q.allowance())
+	q.into(r)
+}
+
+// mergeQuotas returns the larger count, if the two are of one period and differ. It keeps the larger
+// credit, whichever count was given that.
+func mergeQuotas(a, b Bucket) (_ Bucket, compared bool) {
+	kept, other := quotaIn(a.record(Instant{})), quotaIn(b.record(Instant{}))
+	usage := func(q *quota) int64 { return q.used + q.creditUsed + q.booked }
+	if kept.end != other.end || usage(&kept) == usage(&other) {
+		return a, false
+	} else if usage(&other) > usage(&kept) {
+		a, kept, other = b, other, kept
+	}
+	kept.credit = min(max(kept.credit, other.credit+other.creditUsed-kept.creditUsed), MaxBalance)
+	kept.into(a.record(Instant{}))
+	return a, true
 }
 
 func (quotaKind) valid(r record) bool {

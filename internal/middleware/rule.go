@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,6 +31,9 @@ type Spec struct {
 	request.Reading
 	response.Style
 }
+
+// StoredName returns the name of the rule's records.
+func (s *Spec) StoredName() string { return cmp.Or(s.StoredAs, s.Name) }
 
 // Policies returns the rule's own policy, and then those of its plans and its overrides.
 func (s *Spec) Policies() []sluice.Policy {

@@ -135,7 +135,9 @@ func (r *Rule) charge(c *Caller, key *foundKey, cost *Cost, preflight bool) (cha
 	}
 	charge.Source, charge.Unit = key.kind, cost.Unit()
 	if !charge.Budget.Unlimited {
-		charge.Grant = c.grant(r.Name, key.text)
+		if charge.Grant = c.grant(r.Name, key.text); charge.Grant == nil && r.StoredAs != "" {
+			charge.Grant = c.grant(r.StoredAs, key.text)
+		}
 	}
 	return charge, objection
 }

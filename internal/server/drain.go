@@ -17,7 +17,9 @@ const (
 	idleGrace = time.Second
 	// firstRequestGrace is the same for a connection that is new, or has begun a request.
 	firstRequestGrace = 5 * time.Second
-	drainPoll         = 10 * time.Millisecond
+	// settleGrace is how long the requests that a drain has cut off may take to be settled and logged.
+	settleGrace = 5 * time.Second
+	drainPoll   = 10 * time.Millisecond
 )
 
 // drain stops new connections and waits for the open ones to end. It calls
@@ -51,6 +53,26 @@ func drain(a *app.App, sockets []net.Listener, servers []*http.Server, callServe
 			return
 		}
 		time.Sleep(drainPoll)
+	}
+	if a.Owes() {
+		a.Logger.Warn("waiting for the store, to charge it what its outage admitted")
+	}
+	for a.Owes() && time.Now().Before(end) {
+		time.Sleep(drainPoll)
+	}
+}
+
+// endRequests closes every connection, and waits until their requests have been settled and logged.
+func endRequests(a *app.App, tables ...*table) {
+	end := time.Now().Add(settleGrace)
+	for _, open := range tables {
+		for !open.closeWhere(func(*conn) bool { return true }) {
+			if time.Now().After(end) {
+				a.Logger.Error("some requests did not end in time, and stay charged at their estimates")
+				return
+			}
+			time.Sleep(drainPoll)
+		}
 	}
 }
 

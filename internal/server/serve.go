@@ -71,7 +71,7 @@ func Listen(address string) (net.Listener, error) {
 // Run answers until ctx ends or a listener fails. When ctx ends it keeps serving
 // for the shutdown delay, drains for at most the drain timeout, and closes the application.
 func Run(ctx context.Context, a *app.App, listeners ...Listener) error {
-	store := a.Current().Config.Store.Redacted()
+	store := a.StoreName()
 	a.CheckStore(ctx)
 	// Cancelling requests is the only way to end upgraded connections.
 	requests, cancelRequests := context.WithCancel(context.Background())
@@ -115,14 +115,12 @@ func Run(ctx context.Context, a *app.App, listeners ...Listener) error {
 	for _, server := range servers {
 		server.Close()
 	}
-	for _, open := range []*table{clients, operators} {
-		open.closeWhere(func(*conn) bool { return true })
-	}
+	endRequests(a, clients, operators)
 
 	last, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if closeErr := a.Close(last); closeErr != nil {
-		a.Logger.Warn("the store did not close in time", "error", closeErr)
+		a.Logger.Error("the store did not close cleanly", "error", closeErr)
 	}
 	return err
 }

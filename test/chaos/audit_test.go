@@ -22,6 +22,9 @@ func (r *run) audit() {
 				breaches = append(breaches, fmt.Sprintf("%s on %s at %s %s", b.path, request.gateway.addr, request.from.Format(time.StampMilli), breach))
 			}
 		}
+		if b.rule.isQuota {
+			continue
+		}
 		switch breach, lossy := b.breach(), b.life().overlapsAny(r.losses); {
 		case lossy && breach != "":
 			r.report.buckets["broken by a loss of data"]++

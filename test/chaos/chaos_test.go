@@ -72,14 +72,18 @@ type run struct {
 	// losses are the times in which the store may have lost writes.
 	losses []period
 	// bans are the times from which each key, by its index, has been banned.
-	bans   []time.Time
-	report report
+	bans    []time.Time
+	history *quotaHistory
+	// cutting guards the history's cuts.
+	cutting sync.Mutex
+	report  report
 }
 
 func newRun(t *testing.T, open func(*testing.T, uint64) store, seed uint64) *run {
 	r := &run{T: t, random: rand.New(rand.NewPCG(seed, 0)), store: open(t, seed), load: newLoad(t), mixed: newMixedLoad(t)}
 	r.report = report{runs: 1, faults: counts{}, requests: counts{}, buckets: counts{}, charges: counts{}}
 	r.fleet = startFleet(t, r.store.fields, r.load.upstreamURL, r.mixed.upstreamURL)
+	r.history = &quotaHistory{replicas: len(r.fleet.gateways)}
 	return r
 }
 
@@ -90,7 +94,8 @@ func (r *run) play() {
 	r.mixed.start(r.fleet.gateways)
 	storeDeck, gatewayDeck := r.deal(r.store.faults), r.deal(gatewayFaults)
 	for round := range rounds {
-		faults := []fault{storeDeck[round], gatewayDeck[round]}
+		var o outage
+		faults := []fault{r.watched(storeDeck[round], &o), gatewayDeck[round]}
 		r.shuffle(faults)
 		r.banAnotherKey()
 		r.Logf("round %d: %s, then %s", round+1, faults[0].kind, faults[1].kind)
@@ -105,7 +110,8 @@ func (r *run) play() {
 		// A request that waits for the mending now hangs for good, however short the pause was.
 		r.load.awaitAnswers(r.T)
 		stopOverriding()
-		if r.random.IntN(2) == 0 {
+		// A gateway that was told to stop waits for the store that it owes.
+		if reverse := r.random.IntN(2) == 0; faults[0].kind == restarted || reverse && faults[1].kind != restarted {
 			slices.Reverse(mends)
 		}
 		for _, mend := range mends {
@@ -115,6 +121,9 @@ func (r *run) play() {
 		mended := time.Now()
 		r.fleet.awaitOneSharedLimit(r.T, fmt.Sprint("round-", round+1))
 		r.report.slowestRecovery = max(r.report.slowestRecovery, time.Since(mended))
+		r.awaitCharges()
+		o.to = time.Now()
+		r.history.outages = append(r.history.outages, o)
 		r.pause(time.Second)
 		r.auditCharges()
 		r.auditBans()
@@ -124,7 +133,30 @@ func (r *run) play() {
 	r.mixed.stop()
 	r.awaitFreeSlots()
 	r.load.stop()
+	r.auditQuotas()
 	r.auditPaths()
+}
+
+// watched returns a fault of the store that notes its times.
+func (r *run) watched(f fault, o *outage) fault {
+	return fault{f.kind, func(r *run) func() {
+		o.from = time.Now()
+		mend := f.inject(r)
+		injected := time.Now()
+		r.noteCut(period{o.from, injected})
+		return func() {
+			if !r.store.stepwise && (f.kind == "store frozen" || f.kind == "store killed") {
+				o.away = period{injected, time.Now()}
+			}
+			mend()
+		}
+	}}
+}
+
+func (r *run) noteCut(p period) {
+	r.cutting.Lock()
+	defer r.cutting.Unlock()
+	r.history.cuts = append(r.history.cuts, p)
 }
 
 // deal returns a fault for each round, with every kind among them.

@@ -39,13 +39,14 @@ store: {%s, timeout: %v, slot_ttl: 3s}
 rules:
   exact: {key: "param:key", on_store_error: deny, limit: %d/3650d}
   leased: {key: "param:key", on_store_error: deny, limit: %d/%ds, lease: 2s}
-  probe: {key: "param:key", on_store_error: deny, limit: 100000/3650d}` + mixedRules + bannedRule + `
+  probe: {key: "param:key", on_store_error: deny, limit: 100000/3650d}` + mixedRules + bannedRule + quotaRuleText + `
 routes:
   - {match: "/exact/{key}", upstream: %[6]q, rules: exact}
   - {match: "/leased/{key}", upstream: %[6]q, rules: leased}
   - {match: "/probe/{key}", upstream: %[6]q, rules: probe, response_headers: {X-Edition: "%d"}}
   - {name: mixed, match: "/mixed/{id}", upstream: %q, rules: [once, settled, quota, trial, granted, paced, slots, roomy]}
   - {match: "/banned/{key}", upstream: %[6]q, rules: banned}
+  - {match: "/yearly/{key}", upstream: %[6]q, rules: yearly}
 `
 
 // fleet is three gateways on one file. The last has its fast path off, so that the faults meet both paths.
@@ -64,6 +65,8 @@ type gateway struct {
 	// down is set during an absence, in which the gateway owes no answer.
 	down     atomic.Bool
 	absences []period
+	// kills are the moments of SIGKILL.
+	kills []period
 }
 
 func newClient(timeout time.Duration) *http.Client {
@@ -92,7 +95,7 @@ func startFleet(t *testing.T, storeFields, upstreamURL, mixedURL string) *fleet 
 
 func (f *fleet) writeNextEdition(t *testing.T) {
 	f.edition++
-	f.write(t, fmt.Sprintf(strings.Replace(fleetConfig, "HALF_A_YEAR_AGO", halfAYearAgo, 1), f.storeFields, storeTimeout,
+	f.write(t, fmt.Sprintf(strings.ReplaceAll(fleetConfig, "HALF_A_YEAR_AGO", halfAYearAgo), f.storeFields, storeTimeout,
 		exactRule.capacity, leasedRule.capacity, leasedRule.capacity/leasedRule.perSecond, f.upstreamURL, f.edition, f.mixedURL))
 }
 
@@ -162,6 +165,9 @@ func absence(signal syscall.Signal, revive func(*run, *gateway)) func(*run) func
 		end := begin(&g.absences)
 		g.down.Store(true)
 		g.Signal(signal)
+		if signal == syscall.SIGKILL {
+			begin(&g.kills)()
+		}
 		return func() {
 			revive(r, g)
 			// A gateway that thaws closes the connections whose time ran out meanwhile, even if a request is just arriving.
@@ -171,6 +177,8 @@ func absence(signal syscall.Signal, revive func(*run, *gateway)) func(*run) func
 		}
 	}
 }
+
+const restarted = "gateway restarted"
 
 var gatewayFaults = []fault{
 	{"gateway frozen", absence(syscall.SIGSTOP, func(_ *run, g *gateway) {
@@ -182,7 +190,7 @@ var gatewayFaults = []fault{
 		g.ExitCode(r)
 		g.start(r.T)
 	})},
-	{"gateway restarted", absence(syscall.SIGTERM, func(r *run, g *gateway) {
+	{restarted, absence(syscall.SIGTERM, func(r *run, g *gateway) {
 		if code := g.ExitCode(r); code != 0 {
 			r.Errorf("%s ended with status %d on SIGTERM", g.addr, code)
 		}

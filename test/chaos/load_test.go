@@ -26,6 +26,7 @@ type rule struct {
 	capacity, perSecond int
 	// keys is how many buckets are in use at once, and callers how many ask each gateway.
 	keys, callers int
+	isQuota       bool
 }
 
 var (
@@ -119,7 +120,7 @@ func (l *load) start(gateways []*gateway) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	for _, g := range gateways {
-		for _, rule := range []rule{exactRule, leasedRule} {
+		for _, rule := range []rule{exactRule, leasedRule, quotaRule} {
 			for range rule.callers {
 				c := &caller{gateway: g}
 				l.callers = append(l.callers, c)
@@ -157,7 +158,8 @@ func (l *load) send(g *gateway, rule rule) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	r.answer, r.to = answer, time.Now()
-	if answer.status == http.StatusOK || answer.status == http.StatusTooManyRequests {
+	// An outage must also meet quotas that no gateway has seen.
+	if answer.status == http.StatusOK || answer.status == http.StatusTooManyRequests || rule.isQuota {
 		b.decided++
 	}
 }

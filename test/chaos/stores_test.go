@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
@@ -183,7 +184,11 @@ func cutReplies(r *run, matches func(request, reply []byte) bool, links ...*test
 				return 0, false
 			}
 			n := seen.Add(1)
-			return int(share * float64(len(reply))), n%gap == 0 && n <= cuts*gap
+			cut := n%gap == 0 && n <= cuts*gap
+			if cut {
+				r.noteCut(period{time.Now(), time.Now()})
+			}
+			return int(share * float64(len(reply))), cut
 		})
 	}
 	return func() {

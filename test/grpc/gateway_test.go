@@ -20,7 +20,7 @@ import (
 func TestTheGatewaysOwnErrors(t *testing.T) {
 	g := startGateway(t, fileOf("limit: 9/h", "h2c://"+testserver.FreeAddr(t)))
 	dial(t, g.Addr).expect("Unavailable", &pb.SimpleRequest{})
-	g.Reload("routes: [{match: /other/, upstream: 'h2c://" + testserver.FreeAddr(t) + "'}]")
+	g.Reload("store: memory\nroutes: [{match: /other/, upstream: 'h2c://" + testserver.FreeAddr(t) + "'}]")
 	dial(t, g.Addr).expect("Unimplemented", &pb.SimpleRequest{})
 }
 

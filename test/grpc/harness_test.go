@@ -96,7 +96,7 @@ func dial(t *testing.T, addr string, options ...grpc.DialOption) client {
 }
 
 func fileOf(rule, upstream string) string {
-	return "rules: {api: {" + rule + "}}\nroutes: [{name: calls, match: POST /grpc.testing.TestService/, rules: api, upstream: '" + upstream + "'}]"
+	return "store: memory\nrules: {api: {" + rule + "}}\nroutes: [{name: calls, match: POST /grpc.testing.TestService/, rules: api, upstream: '" + upstream + "'}]"
 }
 
 func startGateway(t *testing.T, file string) *testserver.Gateway {

@@ -19,7 +19,7 @@ var (
 	// server finds a command that runs in the background, and the comment that names its ports.
 	server = regexp.MustCompile(`(?s)^(.*) & +# (.*)$`)
 	// adminCommand finds a command that calls the admin listener, which is on port 9090 by default.
-	adminCommand = regexp.MustCompile(`\bsluice (bucket \w+|override \w+|grant) `)
+	adminCommand = regexp.MustCompile(`\bsluice ((bucket|override) \w+|override \w+|grant) `)
 )
 
 // terminal is a reader's bash session.

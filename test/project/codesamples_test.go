@@ -115,7 +115,7 @@ func checkPaths(t *testing.T, words []string) {
 
 // checkSQL leaves the GRANT to the tests of pgstore, which run it.
 func checkSQL(t *testing.T, s sample) {
-	schema := must(pgstore.Schema(""))
+	schema := must(pgstore.Schema("")) + must(pgstore.RowSecurity(""))
 	if !strings.HasPrefix(s.text, "GRANT ") && !slices.Equal(strings.Fields(s.text), strings.Fields(schema)) {
 		t.Errorf("the table is:\n%s", schema)
 	}

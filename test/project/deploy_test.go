@@ -25,8 +25,8 @@ func TestComposeSharesOneRedisBetweenItsGateways(t *testing.T) {
 			}
 		}
 	}
-	if gateways != 2 || child(file, "store")["replicas"] != gateways {
-		t.Errorf("%d gateways, and the store's replicas are %v", gateways, child(file, "store")["replicas"])
+	if gateways != 2 {
+		t.Errorf("%d gateways, want 2", gateways)
 	}
 	for _, address := range []any{child(file, "store")["url"], child(first(file["routes"]))["upstream"]} {
 		if services[must(url.Parse(address.(string))).Hostname()] == nil {

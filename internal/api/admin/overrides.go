@@ -52,16 +52,18 @@ type Override struct {
 // Overrides lists those that are in force.
 type Overrides struct {
 	Overrides []Override `json:"overrides"`
-	// Shared is false on the memory store, where they last until the process ends.
-	Shared bool `json:"shared"`
+	// Shared says that other replicas have them. Lasting is false on the memory store, where they end with the process.
+	Shared  bool `json:"shared"`
+	Lasting bool `json:"lasting"`
 }
 
 // Changed is the answer to setting or removing an override.
 type Changed struct {
 	Override
 	// Limits are the key's from now on, by plan. The name is "" if its plan makes no difference.
-	Limits map[string]string `json:"limits"`
-	Shared bool              `json:"shared"`
+	Limits  map[string]string `json:"limits"`
+	Shared  bool              `json:"shared"`
+	Lasting bool              `json:"lasting"`
 	// Warnings are what the operator may not expect.
 	Warnings []string `json:"warnings,omitempty"`
 }
@@ -75,7 +77,10 @@ func describeOverride(o fleet.Override) Override {
 }
 
 func (a *api) listOverrides(jsonapi.Call) (any, *Problem) {
-	list := Overrides{Overrides: []Override{}, Shared: a.App.SharesStore()}
+	if !a.App.KnowsOverrides() {
+		return nil, response.Problemf(http.StatusServiceUnavailable, "this replica does not know the overrides, as it has not been able to read its store")
+	}
+	list := Overrides{Overrides: []Override{}, Shared: a.App.SharesStore(), Lasting: a.App.StoreLasts()}
 	for _, o := range a.App.Overrides() {
 		list.Overrides = append(list.Overrides, describeOverride(o))
 	}
@@ -186,13 +191,13 @@ func (a *api) change(c jsonapi.Call, what string, o fleet.Override, ttl time.Dur
 	switch {
 	case errors.Is(err, fleet.ErrNoOverride):
 		return nil, response.Problemf(http.StatusNotFound, "%v", err)
-	case errors.Is(err, fleet.ErrTooMany):
+	case errors.Is(err, fleet.ErrTooMany), errors.Is(err, app.ErrCannotKeep):
 		return nil, response.Problemf(http.StatusConflict, "%v", err)
 	case err != nil:
 		a.App.Logger.Warn("an override may not have been changed, as the store failed", "rule", o.Rule, "key", top.Cut(o.Key), "by", c.RemoteAddr)
 		return nil, response.Problemf(http.StatusServiceUnavailable, "the store failed, so the change may not have been made: %v", err)
 	}
-	changed := Changed{Override: describeOverride(o), Limits: a.limitsUnder(ctx, o), Shared: a.App.SharesStore(), Warnings: warnings}
+	changed := Changed{Override: describeOverride(o), Limits: a.limitsUnder(ctx, o), Shared: a.App.SharesStore(), Lasting: a.App.StoreLasts(), Warnings: warnings}
 	lasts := "none"
 	if ttl > 0 {
 		lasts = durations.Format(ttl)

@@ -66,7 +66,7 @@ func (a *api) scopeOf(c jsonapi.Call) (s scope, _ *Problem) {
 func (a *api) stats(c jsonapi.Call) (any, *Problem) {
 	s, problem := a.scopeOf(c)
 	cfg := a.App.Current().Config
-	stats := Stats{Name: cfg.Name, StoreURL: cfg.Store.Redacted(), Stats: a.App.Monitor().Stats()}
+	stats := Stats{Name: cfg.Name, StoreURL: a.App.StoreName(), Stats: a.App.Monitor().Stats()}
 	if problem != nil || s.all == nil {
 		return stats, problem
 	}

@@ -43,6 +43,8 @@ type Options struct {
 	Stdout, Stderr io.Writer
 	// Version is shown in the list of replicas.
 	Version string
+	// DefaultsToFile is as in app.Options.
+	DefaultsToFile bool
 }
 
 // Daemon is a gateway whose listeners are bound.
@@ -90,7 +92,7 @@ func New(options Options) (*Daemon, error) {
 	if err != nil {
 		return nil, err
 	}
-	surroundings := app.Options{Logger: d.logger, AccessLog: options.Stdout, Version: options.Version}
+	surroundings := app.Options{Logger: d.logger, AccessLog: options.Stdout, Version: options.Version, DefaultsToFile: options.DefaultsToFile}
 	if d.tracer != nil {
 		surroundings.Tracer = d.tracer
 	}

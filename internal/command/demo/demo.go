@@ -35,7 +35,11 @@ type Options struct {
 // Run prints what to try, and serves until ctx ends.
 func Run(ctx context.Context, options Options, out io.Writer) error {
 	// The service has a store of its own, as it would in a process of its own.
-	store, err := stores.Open(stores.Config{URL: options.Store}, slog.Default())
+	own := stores.Config{URL: options.Store}
+	if kind, _ := own.Kind(); kind == stores.File {
+		own.URL = "" // a file is for one process
+	}
+	store, err := stores.Open(own, slog.Default())
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ type Rule struct {
 
 // New returns the report on a configuration.
 func New(cfg *config.Config) Report {
-	report := Report{Listen: cfg.Listen, Decisions: cfg.Decisions.Listen, Envoy: cfg.Envoy.Listen, Store: cfg.Store.Redacted(), Routes: []Route{}, Warnings: Warnings(cfg)}
+	report := Report{Listen: cfg.Listen, Decisions: cfg.Decisions.Listen, Envoy: cfg.Envoy.Listen, Store: cfg.ServedStore().Redacted(), Routes: []Route{}, Warnings: Warnings(cfg)}
 	if cfg.Store.URL == stores.UnknownURL {
 		report.Store = fromEnvironment
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/core"
+	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -60,6 +61,7 @@ func Warnings(cfg *config.Config) []Warning {
 		}
 	}
 	kind, _ := cfg.Store.Kind()
+	shared := kind != stores.Memory && kind != stores.File
 	forEnvoy := envoyRules(cfg)
 	for _, rule := range cfg.Rules {
 		if rule.Window != "" {
@@ -72,9 +74,9 @@ func Warnings(cfg *config.Config) []Warning {
 		if !used[rule] && forEnvoy[rule] && (rule.Settles() || len(rule.When)+len(rule.Unless) > 0) {
 			w.addf(rule.At, "rule %q is on no route, and when, unless, refund_on, settle_header and settle_json do not apply to Envoy's calls", rule.Name)
 		}
-		w.ofRule(cfg, rule, kind)
+		w.ofRule(cfg, rule, shared)
 	}
-	if kind == stores.Memory && cfg.Store.Replicas > 1 {
+	if !shared && cfg.Store.Replicas > 1 {
 		w.addf(config.Position{}, "each of the %d replicas admits the whole limit from its own memory; set store.url to share one", cfg.Store.Replicas)
 	}
 	w.ofClients(cfg)
@@ -113,23 +115,20 @@ func (w *warnings) ofRoute(route *config.Route, capacities map[*config.Rule]int6
 	}
 }
 
-func (w *warnings) ofRule(cfg *config.Config, rule *config.Rule, kind stores.Kind) {
-	onCalendar := rule.HasLimit(func(l sluice.Limit) bool { return l.Refill == sluice.Calendar })
-	long := onCalendar || rule.HasLimit(func(l sluice.Limit) bool { return l.Period > time.Hour })
-	if onCalendar && kind == stores.Memory && cfg.Store.URL != stores.UnknownURL {
-		w.addf(rule.At, "the rule %q has a calendar quota on the memory store, so a restart gives every key its whole quota again; set store.url", rule.Name)
-	}
+func (w *warnings) ofRule(cfg *config.Config, rule *config.Rule, shared bool) {
 	if rule.ByBilling() && cfg.Identity.APIKeys == nil && cfg.Identity.JWT == nil && cfg.Decisions.Listen == "" {
 		w.addf(rule.At, "the rule %q has a limit from billing and there is no identity block, so every caller gets the default start", rule.Name)
 	}
 	w.ofUnless(rule)
 	if rule.Ban.For > 0 {
-		w.ofBan(rule, kind)
+		w.ofBan(rule, shared)
 	}
-	if long && kind != stores.Memory && rule.OnStoreError == sluice.Local && !rule.Shadow {
-		w.addf(rule.At, "the rule %q has a period over an hour and on_store_error: local, so an outage gives most keys a fresh allowance; consider deny", rule.Name)
+	isLong := func(l sluice.Limit) bool { return isRate(l) && l.Period >= durations.Day }
+	if shared && rule.OnStoreError == sluice.Local && !rule.Shadow && rule.HasLimit(isLong) {
+		w.addf(rule.At, "the rule %q has a rate of a day or more, which is not charged for what an outage admits; "+
+			"if it is an allowance, write it as a calendar quota, such as 500/day in UTC", rule.Name)
 	}
-	if lease := rule.Lease; lease > 0 && kind != stores.Memory && !leasable(rule, lease) {
+	if lease := rule.Lease; lease > 0 && shared && !leasable(rule, lease) {
 		w.addf(rule.At, "the rule %q refills under two tokens in its lease of %s, so it never leases; lengthen or remove the lease", rule.Name, lease)
 	}
 	if rule.Key.Has(isAddress) && cfg.Listen != "" && !config.IsLoopback(cfg.Listen) && len(cfg.Proxies.Trusted) == 0 {
@@ -152,7 +151,7 @@ func (w *warnings) ofUnless(rule *config.Rule) {
 	}
 }
 
-func (w *warnings) ofBan(rule *config.Rule, kind stores.Kind) {
+func (w *warnings) ofBan(rule *config.Rule, shared bool) {
 	// Anyone can request any path, so the client chooses a wildcard's value too.
 	provesNothing := func(s request.Source) bool { return s.ClientWritten() || s.Kind == "param" || s.Key().Impersonal }
 	for _, sources := range rule.Key {
@@ -160,7 +159,7 @@ func (w *warnings) ofBan(rule *config.Rule, kind stores.Kind) {
 			w.addf(rule.At, "the rule %q bans by %s, which the client writes, so anyone can get someone else banned; combine it with ip", rule.Name, config.Key{sources})
 		}
 	}
-	if rule.Lease > 0 && kind != stores.Memory {
+	if rule.Lease > 0 && shared {
 		w.addf(rule.At, "the rule %q asks the store about its ban on every request, so its lease saves no round trip", rule.Name)
 	}
 }

@@ -113,7 +113,7 @@ func (s *Store) openRedis(c Config, shared sluice.StoreConfig) error {
 	}
 	quietRedis()
 	client := redis.NewUniversalClient(options)
-	s.closeClient = func() { client.Close() }
+	s.redis, s.closeClient = client, func() { client.Close() }
 	s.Store, err = redisstore.New(client, redisstore.Config{StoreConfig: shared, Prefix: c.Prefix})
 	return err
 }

@@ -12,9 +12,13 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/filestore"
 	"github.com/sluice/sluice/pgstore"
 )
 
@@ -24,11 +28,15 @@ type Kind string
 // The kinds of store.
 const (
 	Memory    Kind = "memory"
+	File      Kind = "file"
 	Redis     Kind = "Redis"
 	Postgres  Kind = "PostgreSQL"
 	Hazelcast Kind = "Hazelcast"
 	Ignite    Kind = "Ignite"
 )
+
+// DefaultPrefix is that of package redisstore.
+const DefaultPrefix = "sluice:"
 
 // UnknownURL stands for a URL in a variable that a check was told to leave unread.
 const UnknownURL = "unknown://"
@@ -66,17 +74,22 @@ func (c Config) Kind() (Kind, error) {
 	if c.URL == "" || strings.EqualFold(c.URL, "memory") {
 		return Memory, nil
 	}
+	if isFile(c.URL) {
+		return File, nil
+	}
 	scheme, _, found := strings.Cut(c.URL, "://")
 	if kind := kinds[strings.ToLower(scheme)]; found && kind != "" {
 		return kind, nil
 	}
-	return "", fmt.Errorf("want memory, or a URL that starts with one of %s://", strings.Join(slices.Sorted(maps.Keys(kinds)), "://, "))
+	return "", fmt.Errorf("want memory, file:PATH, or a URL that starts with one of %s://", strings.Join(slices.Sorted(maps.Keys(kinds)), "://, "))
 }
 
 // Check reports what is wrong with c, without connecting.
 func (c Config) Check() error {
 	kind, err := c.Kind()
 	switch kind {
+	case File:
+		_, err = c.Path()
 	case Redis:
 		_, err = redisOptions(c)
 	case Postgres:
@@ -89,6 +102,9 @@ func (c Config) Check() error {
 
 // Redacted names the store for a log.
 func (c Config) Redacted() string {
+	if isFile(c.URL) {
+		return c.URL
+	}
 	if u, err := c.parseURL(); err == nil && u.Scheme != "" {
 		return u.Scheme + "://" + u.Host + u.EscapedPath()
 	}
@@ -114,6 +130,9 @@ func (c Config) parseURL() (*url.URL, error) {
 type Store struct {
 	*sluice.Store
 	closeClient func()
+	// redis is nil for any other store.
+	redis redis.UniversalClient
+	file  atomic.Pointer[filestore.File]
 }
 
 // Open returns the store. It does not wait for a connection, so a gateway
@@ -127,7 +146,7 @@ func Open(c Config, logger *slog.Logger) (*Store, error) {
 		MaxKeys: c.MaxKeys, Timeout: c.Timeout, SlotTTL: c.SlotTTL, Replicas: c.Replicas,
 		DisableRefusalCache: c.DisableRefusalCache, Logger: logger.With("store", c.Redacted()),
 	}
-	if c.LocalClock && kind != Memory {
+	if c.LocalClock && kind != Memory && kind != File {
 		shared.Clock = time.Now
 	}
 	s := &Store{closeClient: func() {}}
@@ -140,6 +159,12 @@ func Open(c Config, logger *slog.Logger) (*Store, error) {
 		err = s.openGrid(c, kind, shared)
 	default:
 		s.Store, err = sluice.NewMemoryStore(shared)
+	}
+	if err == nil && kind == File {
+		var path string
+		if path, err = c.Path(); err == nil {
+			err = s.Attach(path, logger)
+		}
 	}
 	if err != nil {
 		s.closeClient()
@@ -160,6 +185,9 @@ func (s *Store) Ping(ctx context.Context) error {
 // Close closes the store and then its client, waiting for them until ctx ends.
 func (s *Store) Close(ctx context.Context) error {
 	err := s.Store.Close(ctx)
+	if s.File() != nil {
+		return err
+	}
 	closed := make(chan struct{})
 	go func() {
 		s.closeClient()

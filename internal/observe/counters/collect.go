@@ -39,6 +39,12 @@ var (
 		"API keys and bearer tokens that did not hold.", []string{"reason"}, nil)
 	reloadsDesc = prometheus.NewDesc("sluice_config_reloads_total",
 		"Attempts to reload the configuration.", []string{"result"}, nil)
+	storeResetsDesc = prometheus.NewDesc("sluice_store_resets_total",
+		"Times that the shared store has come back empty.", nil, nil)
+	storeEvictsDesc = prometheus.NewDesc("sluice_store_evicts",
+		"1 while Redis can evict quotas and the file does not allow that, and otherwise 0.", nil, nil)
+	fileErrorsDesc = prometheus.NewDesc("sluice_store_file_errors_total",
+		"Reads and writes of the store's file that failed.", nil, nil)
 	lastReloadDesc = prometheus.NewDesc("sluice_config_last_reload_successful",
 		"0 if the last reload failed, so that the file is not what runs, and otherwise 1.", nil, nil)
 )
@@ -49,6 +55,7 @@ func (m *Monitor) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		requestsDesc, costDesc, waitingDesc, upstreamDesc, upstreamErrorsDesc, identityDesc, reloadsDesc, lastReloadDesc,
 		connectionsDesc, shedDesc, upstreamUpDesc, unreadableDesc, droppedLinesDesc, certificateDesc, lateEnvoyDesc,
+		storeResetsDesc, storeEvictsDesc, fileErrorsDesc,
 	} {
 		descs <- desc
 	}
@@ -94,6 +101,13 @@ func (m *Monitor) Collect(out chan<- prometheus.Metric) {
 	out <- prom.Counter(reloadsDesc, m.failedReloads.Load(), "failure")
 	out <- prom.Flag(lastReloadDesc, !m.lastReloadFailed.Load())
 	prom.CollectStore(out, m.store)
+	out <- prom.Counter(storeResetsDesc, m.StoreResets.Load())
+	out <- prom.Flag(storeEvictsDesc, m.StoreEvicts.Load())
+	var fileErrors int64
+	if file := m.file(); file != nil {
+		fileErrors = file.Errors()
+	}
+	out <- prom.Counter(fileErrorsDesc, fileErrors)
 }
 
 func (r *Route) collect(series prom.Series, name string) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/filestore"
 	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/observe/prom"
 )
@@ -23,6 +24,9 @@ type Monitor struct {
 	UnreadableAddresses atomic.Int64
 	// LateEnvoyCalls counts the calls that Envoy had stopped waiting for when their answer was ready.
 	LateEnvoyCalls atomic.Int64
+	// StoreResets counts the times that the store has come back empty. StoreEvicts is set while it can evict quotas.
+	StoreResets atomic.Int64
+	StoreEvicts atomic.Bool
 
 	store   *sluice.Store
 	started time.Time
@@ -37,12 +41,14 @@ type Monitor struct {
 	// These are set before the first scrape.
 	droppedLines map[string]func() int64
 	upstreams    func() map[string]bool
+	file         func() *filestore.File
 }
 
 // New returns a monitor with no routes yet.
 func New(store *sluice.Store, e *engine.Engine) *Monitor {
 	m := &Monitor{store: store, engine: e, started: time.Now(), identityFailures: map[identity.Failure]*atomic.Int64{}}
 	m.droppedLines, m.upstreams = map[string]func() int64{}, func() map[string]bool { return nil }
+	m.file = func() *filestore.File { return nil }
 	for _, reason := range identityFailures {
 		m.identityFailures[reason] = new(atomic.Int64)
 	}
@@ -75,3 +81,6 @@ func (m *Monitor) WatchLog(name string, dropped func() int64) { m.droppedLines[n
 
 // WatchUpstreams reports whether each upstream is up.
 func (m *Monitor) WatchUpstreams(up func() map[string]bool) { m.upstreams = up }
+
+// WatchFile reports the failures of the store's file, whenever it has one.
+func (m *Monitor) WatchFile(file func() *filestore.File) { m.file = file }

@@ -3,6 +3,7 @@ package counters
 import (
 	"time"
 
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/observe/prom"
 )
@@ -26,6 +27,13 @@ type StoreStats struct {
 	Errors          int64 `json:"errors"`
 	MemoryBuckets   int64 `json:"memory_buckets"`
 	MemoryEvictions int64 `json:"memory_evictions"`
+	// MemoryRefusals counts the requests of new keys for whose quota there was no room.
+	MemoryRefusals int64 `json:"memory_refusals"`
+	// Evicts says that Redis can evict quotas, and Resets counts the times that the store has come back empty.
+	Evicts bool  `json:"evicts"`
+	Resets int64 `json:"resets"`
+	// FileFailing says that the last write to the store's file failed.
+	FileFailing bool `json:"file_failing"`
 }
 
 // RouteStats is what became of a route's requests.
@@ -66,7 +74,11 @@ func (m *Monitor) statsOf(set *Set, routes, rules []string) Stats {
 	now, store := time.Now(), m.store.Stats()
 	stats := Stats{
 		Time: now.UTC(), StartedAt: m.started.UTC(), HistoryStart: now.Unix() - historySeconds, LastReloadFailed: m.lastReloadFailed.Load(),
-		Store: StoreStats{store.Shared, store.Up, store.Errors, store.MemoryBuckets, store.MemoryEvictions},
+		Store: StoreStats{
+			Shared: store.Shared, Up: store.Up, Errors: store.Errors, MemoryBuckets: store.MemoryBuckets, MemoryEvictions: store.MemoryEvictions,
+			MemoryRefusals: (*core.Store)(m.store).Memory().TurnedAway(),
+			Evicts:         m.StoreEvicts.Load(), Resets: m.StoreResets.Load(), FileFailing: m.file() != nil && m.file().Failing(),
+		},
 		Rules: []RuleStats{},
 	}
 	for _, name := range routes {

@@ -86,6 +86,10 @@ func Sum(own Stats, readings []Stats) Stats {
 		sum.Store.Errors += r.Store.Errors
 		sum.Store.MemoryBuckets += r.Store.MemoryBuckets
 		sum.Store.MemoryEvictions += r.Store.MemoryEvictions
+		sum.Store.MemoryRefusals += r.Store.MemoryRefusals
+		// Each replica notices the same reset.
+		sum.Store.Resets = max(sum.Store.Resets, r.Store.Resets)
+		sum.Store.Evicts, sum.Store.FileFailing = sum.Store.Evicts || r.Store.Evicts, sum.Store.FileFailing || r.Store.FileFailing
 	}
 	return sum
 }

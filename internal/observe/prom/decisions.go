@@ -30,7 +30,7 @@ var (
 func Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		decisionsDesc, utilizationDesc, latencyDesc, storeUpDesc, storeErrorsDesc, batchSizeDesc, memoryBucketsDesc, memoryEvictionsDesc,
-		settlementsQueuedDesc, settlementsLostDesc, shadowDroppedDesc, bansDesc,
+		quotasOwedDesc, memoryRefusalsDesc, settlementsQueuedDesc, settlementsLostDesc, shadowDroppedDesc, bansDesc,
 	} {
 		descs <- desc
 	}

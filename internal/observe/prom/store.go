@@ -1,8 +1,6 @@
 package prom
 
 import (
-	"cmp"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice"
@@ -16,7 +14,9 @@ var (
 	batchSizeDesc       = prometheus.NewDesc("sluice_store_batch_size", "Calls carried by each round trip to the shared store.", nil, nil)
 	memoryBucketsDesc   = prometheus.NewDesc("sluice_memory_buckets", "Buckets in this process's memory.", nil, nil)
 	memoryEvictionsDesc = prometheus.NewDesc("sluice_memory_evictions_total", "Buckets evicted from memory before they were full.", nil, nil)
+	memoryRefusalsDesc  = prometheus.NewDesc("sluice_memory_refusals_total", "Requests of new keys that were refused, as there was no room to keep their quota.", nil, nil)
 
+	quotasOwedDesc        = prometheus.NewDesc("sluice_quotas_owed", "Keys whose use of a quota in an outage the store has yet to be charged.", nil, nil)
 	settlementsQueuedDesc = prometheus.NewDesc("sluice_settlements_queued", "Settlements that are waiting for the store's return.", nil, nil)
 	settlementsLostDesc   = prometheus.NewDesc("sluice_settlements_lost_total", "Settlements that were given up, or sent and never confirmed.", nil, nil)
 	shadowDroppedDesc     = prometheus.NewDesc("sluice_shadow_dropped_total", "Calls of shadow rules for which the store had no room.", nil, nil)
@@ -25,8 +25,10 @@ var (
 // CollectStore sends a store's gauges and counters.
 func CollectStore(out chan<- prometheus.Metric, store *sluice.Store) {
 	stats := store.Stats()
-	_, _, background := (*core.Store)(store).Counts()
-	background = cmp.Or(background, &remote.Stats{})
+	inner, background, owed := (*core.Store)(store), &remote.Stats{}, 0
+	if stats.Shared {
+		background, owed = &inner.Remote().Stats, inner.Fallback().Owed()
+	}
 	upTo := make(map[float64]uint64, len(stats.BatchesUpTo))
 	for size, batches := range stats.BatchesUpTo {
 		upTo[float64(size)] = uint64(batches)
@@ -36,6 +38,8 @@ func CollectStore(out chan<- prometheus.Metric, store *sluice.Store) {
 	out <- prometheus.MustNewConstHistogram(batchSizeDesc, uint64(stats.Batches), float64(stats.Calls), upTo)
 	out <- Gauge(settlementsQueuedDesc, background.Postponed.Load())
 	out <- Counter(settlementsLostDesc, background.Lost.Load())
+	out <- Gauge(quotasOwedDesc, int64(owed))
+	out <- Counter(memoryRefusalsDesc, inner.Memory().TurnedAway())
 	out <- Counter(shadowDroppedDesc, background.Dropped.Load())
 	out <- Gauge(memoryBucketsDesc, stats.MemoryBuckets)
 	out <- Counter(memoryEvictionsDesc, stats.MemoryEvictions)

@@ -51,11 +51,14 @@ type Profile struct {
 	// Lease is the length of a lease in microseconds, or 0.
 	Lease int64
 	Handling
-	// Share is the profile that decides in memory while a shared store is down. Its Whole points back.
-	Share, Whole *Profile
+	// Fallback is the profile of which each replica has a share while a shared store is down. Its Whole points back.
+	Fallback, Whole *Profile
 
 	escapedName string
 	attachment  atomic.Value
+	// divided is the last result of Divided, which has its number of replicas.
+	divided  atomic.Pointer[Profile]
+	replicas int64
 }
 
 // NewProfile returns the profile of a policy's records. Fill in its other fields before its first use.
@@ -67,6 +70,16 @@ func NewProfile(name string, policy *meter.Policy) *Profile {
 	}
 	p.NameHash = maphash.String(nameSeed, p.Name)
 	return p
+}
+
+// Divided returns one replica's share of a Fallback.
+func (p *Profile) Divided(replicas int64) *Profile {
+	share := p.divided.Load()
+	if share == nil || share.replicas != replicas {
+		share = &Profile{Name: p.Name, NameHash: p.NameHash, Policy: p.Policy.Divided(replicas), Whole: p.Whole, escapedName: p.escapedName, replicas: replicas}
+		p.divided.Store(share)
+	}
+	return share
 }
 
 // Attached returns what a store keeps for a profile, which create makes at the
@@ -83,13 +96,19 @@ func Attached[T any](p *Profile, create func(*Profile) *T) *T {
 // key is long or unusual. It is short, printable ASCII, and distinct for each name and key. It has no
 // opening brace, with which a client could choose its Redis Cluster slot.
 func (p *Profile) StoredKey(key string) string {
+	var room [MaxPlainKey]byte
+	return string(p.AppendStoredKey(room[:0], key))
+}
+
+// AppendStoredKey appends the StoredKey of a key.
+func (p *Profile) AppendStoredKey(out []byte, key string) []byte {
 	plain := len(key) <= MaxPlainKey
 	for i := 0; plain && i < len(key); i++ {
 		plain = key[i] > ' ' && key[i] <= '~' && key[i] != '{'
 	}
-	if plain {
-		return p.escapedName + ":" + key
+	if out = append(out, p.escapedName...); plain {
+		return append(append(out, ':'), key...)
 	}
 	sum := sha256.Sum256([]byte(key))
-	return p.escapedName + "#" + hex.EncodeToString(sum[:])
+	return hex.AppendEncode(append(out, '#'), sum[:])
 }

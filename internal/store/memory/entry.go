@@ -38,14 +38,27 @@ type identity struct {
 // entry is a stored bucket in one cache line, as a miss costs more than all the
 // rest of a decision. The zero entry is an empty slot.
 type entry struct {
-	hash uint32
-	key  fixedKey
-	// refused is set from a refusal until the bucket is next seen full.
-	refused bool
-	at      int64
-	first   [2]int64
-	extra   *overflow
+	hash  uint32
+	key   fixedKey
+	marks marks
+	at    int64
+	first [2]int64
+	extra *overflow
 }
+
+// marks are what an entry notes beside its bucket.
+type marks uint8
+
+const (
+	// refused is set from a refusal until the bucket is next seen full.
+	refused marks = 1 << iota
+	// pinned is set if the store must not evict the bucket.
+	pinned
+	// archived is set once the Archive has the bucket.
+	archived
+)
+
+func (e *entry) is(mark marks) bool { return e.marks&mark != 0 }
 
 // overflow is the part of a bucket that its entry has no room for.
 type overflow struct {
@@ -103,9 +116,9 @@ func (e *entry) update(c *claim.Claim) {
 
 func (e *entry) noteRefusal(c *claim.Claim) {
 	if !c.Result.OK && c.Op.TurnsAway() {
-		e.refused = true
-	} else if e.refused && wasFull(&c.Bucket, c.Result.Taken) {
-		e.refused = false
+		e.marks |= refused
+	} else if e.is(refused) && wasFull(&c.Bucket, c.Result.Taken) {
+		e.marks &^= refused
 	}
 }
 

@@ -21,7 +21,10 @@ type holding struct {
 	newest identity
 }
 
-func (sh *shard) hold(id *identity, profile *claim.Profile) *entry {
+// hold adds an entry to a locked shard, and evicts one if need be.
+func (s *Store) hold(p *place, profile *claim.Profile, now meter.Instant) *entry {
+	sh, id := p.shard, &p.identity
+	s.makeRoom(sh, profile, now)
 	h := sh.limiters[profile.NameHash]
 	if h == nil {
 		h = &holding{}
@@ -29,10 +32,27 @@ func (sh *shard) hold(id *identity, profile *claim.Profile) *entry {
 	}
 	h.count++
 	h.newest = *id
-	return sh.add(id, profile)
+	e := sh.add(id, profile)
+	if s.pins(profile) {
+		e.marks |= pinned
+		sh.pinned++
+		s.pinned.Add(1)
+	}
+	return e
 }
 
-func (sh *shard) release(i int) {
+// release removes an entry from a locked shard.
+func (s *Store) release(sh *shard, i int) {
+	s.keys.Add(-1)
+	s.vacate(sh, i)
+}
+
+// vacate is release for an entry whose room is taken at once.
+func (s *Store) vacate(sh *shard, i int) {
+	if sh.slots[i].is(pinned) {
+		sh.pinned--
+		s.pinned.Add(-1)
+	}
 	name := sh.slots[i].profile().NameHash
 	h := sh.limiters[name]
 	if h.count--; h.count == 0 {
@@ -45,7 +65,7 @@ func (sh *shard) release(i int) {
 type standing uint8
 
 const (
-	// standingFree is a bucket that is full, and so loses nothing.
+	// standingFree is a bucket that is full or archived, and so loses nothing.
 	standingFree standing = iota
 	standingHog
 	// standingUsual is a bucket of the newcomer's own limiter, or one of a larger limiter that has never refused.
@@ -83,7 +103,7 @@ func (s *Store) makeRoom(sh *shard, newcomer *claim.Profile, now meter.Instant) 
 	s.sweep(sh, now)
 	for {
 		keys := s.keys.Load()
-		if keys >= s.maxKeys && sh.count > 0 {
+		if keys >= s.maxKeys && sh.count > sh.pinned && keys-s.pinned.Load() >= s.reserve() {
 			break
 		}
 		if s.keys.CompareAndSwap(keys, keys+1) {
@@ -94,7 +114,7 @@ func (s *Store) makeRoom(sh *shard, newcomer *claim.Profile, now meter.Instant) 
 	if victim.rank != rankFull {
 		s.evictions.Add(1)
 	}
-	sh.release(victim.index)
+	s.vacate(sh, victim.index)
 }
 
 func (sh *shard) victim(newcomer *claim.Profile, now meter.Instant) candidate {
@@ -107,24 +127,29 @@ func (sh *shard) victim(newcomer *claim.Profile, now meter.Instant) candidate {
 			best = c
 		}
 	}
-	for i, left := 0, min(sh.count, evictionSample); left > 0; i++ {
-		if sh.count > evictionSample {
-			// The neighbours of one random slot would spare long runs, which would then grow.
-			i = rand.IntN(len(sh.slots))
-		}
-		if !sh.slots[i].empty() {
-			left--
-			consider(i)
-		}
-	}
+	sh.sample(0, sh.count-sh.pinned, consider)
 	// In a flood the limiter's newest bucket is one of the flood's, however many of
 	// the others are throttled.
 	if own != nil && (best.rank >= rankRefused || best.standing == standingProtected) {
-		if i := sh.find(&own.newest, newcomer); i >= 0 {
+		if i := sh.find(&own.newest, newcomer); i >= 0 && !sh.slots[i].is(pinned) {
 			consider(i)
 		}
 	}
 	return best
+}
+
+// sample visits a few of the entries that are pinned, or of those that are not. The shard has count of them.
+func (sh *shard) sample(pin marks, count int, visit func(i int)) {
+	for i, left := 0, min(count, evictionSample); left > 0; i++ {
+		if count > evictionSample {
+			// The neighbours of one random slot would spare long runs, which would then grow.
+			i = rand.IntN(len(sh.slots))
+		}
+		if e := &sh.slots[i]; !e.empty() && e.marks&pinned == pin {
+			left--
+			visit(i)
+		}
+	}
 }
 
 // standingOf takes the newcomer's holding, which is nil if it has no bucket yet.
@@ -154,6 +179,9 @@ func (sh *shard) weigh(i int, now meter.Instant) candidate {
 	if b.Expired(now) {
 		return candidate{index: i, rank: rankFull, share: 2}
 	}
+	if e.is(archived) {
+		return candidate{index: i, rank: rankFull}
+	}
 	b.Refill(now)
 	c := candidate{index: i, rank: rankNeverRefused, share: 1}
 	for j := range b.Policy.Limits {
@@ -162,7 +190,7 @@ func (sh *shard) weigh(i int, now meter.Instant) candidate {
 	switch full := b.Unused(now); {
 	case b.HoldsCredit(), !full && b.Policy.Kind().Has(meter.Irreplaceable):
 		c.rank = rankCredit
-	case b.Pause > 0, !full && e.refused:
+	case b.Pause > 0, !full && e.is(refused):
 		c.rank = rankRefused
 	case full:
 		c.rank = rankFull

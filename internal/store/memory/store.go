@@ -23,17 +23,23 @@ const (
 // shardIDs orders the shards of all stores, for locking several at once.
 var shardIDs atomic.Uint64
 
-// Store holds at most a fixed number of buckets.
+// Store holds a bounded number of buckets. It never forgets one of a Pinned kind to make room: it leaves
+// that to its Archive or, if it has none, turns new keys away.
 type Store struct {
 	clock   *claim.Clock
 	seed    maphash.Seed
 	shards  []shard
 	maxKeys int64
+	// isCache is set if the store only has copies, and so may evict any of them.
+	isCache bool
+	archive atomic.Pointer[Archive]
 
-	_         [64]byte // keeps the counters' writes off the cache line that every call reads
-	keys      atomic.Int64
-	evictions atomic.Int64
-	sweeps    atomic.Uint32
+	_          [64]byte // keeps the counters' writes off the cache line that every call reads
+	keys       atomic.Int64
+	pinned     atomic.Int64
+	evictions  atomic.Int64
+	turnedAway atomic.Int64
+	sweeps     atomic.Uint32
 }
 
 type shard struct {
@@ -45,7 +51,8 @@ type shard struct {
 	cursor int
 	// limiters has, by its name's hash, each limiter with a bucket in the shard.
 	limiters map[uint64]*holding
-	_        [56]byte // one shard to a pair of cache lines
+	pinned   int
+	_        [48]byte // one shard to a pair of cache lines
 }
 
 // New returns an empty store.
@@ -58,8 +65,18 @@ func New(maxKeys int, clock *claim.Clock) *Store {
 	return s
 }
 
+// NewCache returns a store for copies of another store's records.
+func NewCache(maxKeys int, clock *claim.Clock) *Store {
+	s := New(maxKeys, clock)
+	s.isCache = true
+	return s
+}
+
 // Len returns the number of buckets held, with expired ones not yet freed.
 func (s *Store) Len() int64 { return s.keys.Load() }
+
+// MaxKeys returns the bound that the store was given.
+func (s *Store) MaxKeys() int64 { return s.maxKeys }
 
 // Evictions returns how many buckets were evicted before they were full.
 func (s *Store) Evictions() int64 { return s.evictions.Load() }
@@ -70,6 +87,8 @@ type place struct {
 	identity
 	// index is that of the bucket's entry when it was loaded, or -1.
 	index int
+	// marks has archived if the entry had that mark. Another claim of its step may evict the entry.
+	marks marks
 }
 
 // locate chooses the shard by the key alone, so that one lock covers all of a key's records.
@@ -83,30 +102,36 @@ func (p *place) find(c *claim.Claim) int { return p.shard.find(&p.identity, c.Pr
 
 func (p *place) load(c *claim.Claim) {
 	if p.index = p.find(c); p.index < 0 {
-		c.Bucket.Policy = nil
+		c.Bucket.Policy, p.marks = nil, 0
 	} else {
-		p.shard.slots[p.index].load(&c.Bucket)
+		e := &p.shard.slots[p.index]
+		e.load(&c.Bucket)
+		p.marks = e.marks & archived
 	}
 }
 
-// Do runs one claim, at its Now.
-func (s *Store) Do(c *claim.Claim) {
+// Do runs one claim, at its Now. After an error it has changed nothing.
+func (s *Store) Do(c *claim.Claim) (err error) {
 	var p place
 	s.locate(c, &p)
 	p.shard.mu.Lock()
-	p.load(c)
-	c.Decide()
-	s.save(c, &p)
+	if p.load(c); p.index < 0 {
+		_, err = s.miss(c, &p)
+	}
+	if err == nil {
+		c.Decide()
+		s.save(c, &p)
+	}
 	p.shard.mu.Unlock()
+	return err
 }
 
 // DoAll runs claims on distinct buckets of s as one step, each at its Now.
-func (s *Store) DoAll(claims []claim.Claim) {
+func (s *Store) DoAll(claims []claim.Claim) error {
 	if len(claims) == 1 {
-		s.Do(&claims[0])
-	} else {
-		DoAll(claims, func(int) *Store { return s })
+		return s.Do(&claims[0])
 	}
+	return DoAll(claims, func(int) *Store { return s })
 }
 
 // Has reports whether the store holds c's bucket, which may have expired. It reads no clock.
@@ -116,6 +141,25 @@ func (s *Store) Has(c *claim.Claim) bool {
 	p.shard.mu.Lock()
 	defer p.shard.mu.Unlock()
 	return p.find(c) >= 0
+}
+
+// Get loads c's bucket as it was last written. It has no Policy if there is none.
+func (s *Store) Get(c *claim.Claim) {
+	var p place
+	s.locate(c, &p)
+	p.shard.mu.Lock()
+	defer p.shard.mu.Unlock()
+	p.load(c)
+}
+
+// Put writes c's bucket as it is, which must have the policy of c.Profile.
+func (s *Store) Put(c *claim.Claim) {
+	var p place
+	s.locate(c, &p)
+	p.shard.mu.Lock()
+	defer p.shard.mu.Unlock()
+	p.index, c.Save = p.find(c), true
+	s.save(c, &p)
 }
 
 // Change has change edit c.Bucket, which it first loads and brings to c.Now. A
@@ -142,7 +186,7 @@ func (s *Store) Change(c *claim.Claim, change func()) {
 
 // DoAll runs claims on distinct buckets as one step, each at its Now. home gives the store of the i'th. If
 // that is nil, the caller loads and saves the claim.
-func DoAll(claims []claim.Claim, home func(i int) *Store) {
+func DoAll(claims []claim.Claim, home func(i int) *Store) (err error) {
 	const usual = 4
 	places, locks := make([]place, usual), make([]*shard, 0, usual)
 	if len(claims) > usual {
@@ -167,14 +211,20 @@ func DoAll(claims []claim.Claim, home func(i int) *Store) {
 	for _, sh := range locks {
 		sh.mu.Lock()
 	}
-	for i := range claims {
+	moved := false
+	for i := 0; i < len(claims) && err == nil; i++ {
 		if p := &places[i]; p.shard != nil {
-			p.load(&claims[i])
+			if p.load(&claims[i]); p.index < 0 {
+				var shifted bool
+				shifted, err = home(i).miss(&claims[i], p)
+				moved = moved || shifted
+			}
 		}
 	}
-	claim.DecideAll(claims)
-	moved := false
-	for i := range claims {
+	if err == nil {
+		claim.DecideAll(claims)
+	}
+	for i := 0; i < len(claims) && err == nil; i++ {
 		if p := &places[i]; p.shard != nil {
 			if moved {
 				p.index = p.find(&claims[i])
@@ -185,6 +235,7 @@ func DoAll(claims []claim.Claim, home func(i int) *Store) {
 	for _, sh := range locks {
 		sh.mu.Unlock()
 	}
+	return err
 }
 
 // save writes a decided claim to the locked shard, and reports whether other entries may have moved.
@@ -193,16 +244,23 @@ func (s *Store) save(c *claim.Claim, p *place) (moved bool) {
 	switch {
 	case c.Save && i >= 0:
 		sh.slots[i].update(c)
+		s.keep(c, &sh.slots[i])
 	case c.Save:
-		s.makeRoom(sh, c.Profile, c.Now)
-		sh.hold(&p.identity, c.Profile).update(c)
+		e := s.hold(p, profileOf(c), c.Now)
+		e.update(c)
+		e.marks |= p.marks
+		s.keep(c, e)
 		moved = true
+	case c.Op.Verb == meter.Delete:
+		if moved = i >= 0; moved {
+			s.release(sh, i)
+		}
+		s.forget(c)
 	case i < 0 || c.Reads():
 	case c.Exists:
 		sh.slots[i].noteRefusal(c)
 	default:
-		sh.release(i)
-		s.keys.Add(-1)
+		s.release(sh, i)
 		moved = true
 	}
 	sh.calls++

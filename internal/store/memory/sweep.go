@@ -31,8 +31,7 @@ func (s *Store) sweep(sh *shard, now meter.Instant) {
 	// A removal can move another entry into the slot, or shrink the table.
 	for i := sh.cursor * groupSlots; i < min((sh.cursor+1)*groupSlots, len(sh.slots)); {
 		if e := &sh.slots[i]; !e.empty() && e.expired(now) {
-			sh.release(i)
-			s.keys.Add(-1)
+			s.release(sh, i)
 		} else {
 			i++
 		}

@@ -51,7 +51,9 @@ func TestChurnLeavesNoLongRuns(t *testing.T) {
 		for i := range 20 * keysASecond {
 			c := claim.Claim{Profile: testProfile, Key: strconv.FormatInt(i, 10), Op: meter.Op{Verb: meter.Take, N: 1}}
 			c.Now.Micros = i * 1e6 / keysASecond
-			s.Do(&c)
+			if err := s.Do(&c); err != nil {
+				t.Fatal(err)
+			}
 		}
 		sh, probes := &s.shards[0], 0
 		for i := range sh.slots {

@@ -21,6 +21,8 @@ const (
 	warnInterval   = time.Minute
 	// A node that owns none of this many keys has left the cluster.
 	probeKeyTries = 1 << 16
+	// This many keys meet every node of a cluster of a hundred.
+	nodeKeyTries = 1024
 )
 
 // A probe writes, so that a store that is full or read-only stays down.
@@ -32,10 +34,14 @@ var probeProfile = claim.NewProfile("sluice~probe", meter.NewPolicy(
 // failed counts a failed batch. The one that opens the breaker also answers
 // every call that is still queued.
 func (n *node) failed(cause *Failure) {
+	if n.failures == 0 {
+		n.failingSince = n.remote.Local.Now().Micros
+	}
 	n.lastFailure, n.failures = cause, min(n.failures+1, failuresToOpen)
 	if n.failures < failuresToOpen {
 		return
 	}
+	cause = &Failure{Cause: cause.Cause, Since: n.failingSince}
 	n.mu.Lock()
 	opening, queued := n.outage == nil, slices.Concat(n.queue, n.spare)
 	n.outage, n.queue, n.spare = cause, nil, nil
@@ -51,6 +57,8 @@ func (n *node) failed(cause *Failure) {
 
 func (n *node) succeeded() {
 	if n.failures >= failuresToOpen {
+		n.remote.lastOutage.Store(n.failingSince)
+		n.remote.backAt.Store(int64(n.remote.Local.Uptime()))
 		n.mu.Lock()
 		n.outage = nil
 		n.mu.Unlock()
@@ -60,6 +68,46 @@ func (n *node) succeeded() {
 		n.remote.warn(n.lastFailure.Cause)
 	}
 	n.failures = 0
+}
+
+// IsDown reports whether the breaker of a stored key's node is open.
+func (r *Remote) IsDown(key string) bool {
+	if down := r.Stats.Outages.Load() > 0; !down || r.partitioner == nil {
+		return down
+	}
+	name, _ := r.partitioner.Partition(key)
+	r.mu.RLock()
+	n := r.nodes[name]
+	r.mu.RUnlock()
+	if n == nil {
+		return false
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.outage != nil
+}
+
+// KeyOnEachNode returns stored keys with some prefix, of which each node that is known has one.
+func (r *Remote) KeyOnEachNode(prefix string) (keys []string) {
+	if r.partitioner == nil {
+		return []string{prefix + "0"}
+	}
+	nodes := map[string]bool{}
+	for i := range nodeKeyTries {
+		key := prefix + strconv.Itoa(i)
+		if name, _ := r.partitioner.Partition(key); !nodes[name] {
+			nodes[name], keys = true, append(keys, key)
+		}
+	}
+	return keys
+}
+
+// JustBack reports whether a breaker has closed in the last while and, if so, when its outage began, on the local clock.
+func (r *Remote) JustBack(while time.Duration) (since int64, back bool) {
+	if at := time.Duration(r.backAt.Load()); at > 0 && r.Local.Uptime()-at < while {
+		return r.lastOutage.Load(), true
+	}
+	return 0, false
 }
 
 // warn logs, now and then, a failure that opens no breaker.

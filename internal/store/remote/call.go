@@ -14,12 +14,22 @@ var (
 	ErrClosed = errors.New("sluice: store is closed")
 	// ErrSpansHashSlots is the Err of a call that a HashSlotter has not run. Its claims are then sent slot by slot.
 	ErrSpansHashSlots = errors.New("the keys of a call are in different hash slots")
+	// ErrLocked is the Err of a record that stays locked by another, on a store that is answering.
+	ErrLocked = errors.New("another transaction holds the bucket's lock")
 	// errNoRoom is no Failure, since the store is sound and no fallback should decide.
 	errNoRoom = errors.New("sluice: the store has no room for a spare call")
 )
 
 // Failure is an error of the store, as opposed to one of the caller.
-type Failure struct{ Cause error }
+type Failure struct {
+	Cause error
+	// Since is, while a breaker is open, when the store began to fail, on the local clock.
+	Since int64
+	// Busy says that the store is answering, but could not be waited for.
+	Busy bool
+	// TermsUnknown says that the failure has left a customer's terms unknown.
+	TermsUnknown bool
+}
 
 func (f *Failure) Error() string { return "sluice: store: " + f.Cause.Error() }
 func (f *Failure) Unwrap() error { return f.Cause }
@@ -28,17 +38,6 @@ func (f *Failure) Unwrap() error { return f.Cause }
 func IsFailure(err error) bool {
 	_, failed := errors.AsType[*Failure](err)
 	return failed
-}
-
-// unsent marks the failure of a call on slots that never left this process.
-type unsent struct{ error }
-
-func (u unsent) Unwrap() error { return u.error }
-
-// MayHoldSlots reports whether a take of slots that ended with err may have run all the same.
-func MayHoldSlots(err error) bool {
-	_, neverSent := errors.AsType[unsent](err)
-	return err != nil && !neverSent
 }
 
 // Call is one atomic step: a single operation, or a take-all on distinct buckets.
@@ -71,6 +70,7 @@ type Call struct {
 	answered atomic.Bool
 	result   chan error
 	timer    *time.Timer
+	fate     fate
 }
 
 // answer ends the caller's wait, unless it has ended. After a nil error the
@@ -140,6 +140,12 @@ type LargeBatcher interface {
 // KeyBounder is an Executor, or a sluice.Backend, that may bound the distinct keys of a batch. 0 is no bound.
 type KeyBounder interface {
 	MaxKeysPerUpdate() int
+}
+
+// LockWaiter is an Executor, or a sluice.Backend, that can tell a busy store from a silent one.
+type LockWaiter interface {
+	// WaitsForLock reports that the store has just answered, and that an update now waits there for its turn.
+	WaitsForLock() bool
 }
 
 // DeadlineKeeper is an Executor that may return by its context's deadline

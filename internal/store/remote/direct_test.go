@@ -35,7 +35,7 @@ func (e *slowExecutor) Execute(ctx context.Context, batch Batch) error {
 // quietRemote returns a Remote whose next caller may send its own call.
 func quietRemote(t *testing.T, delay time.Duration) (*Remote, *slowExecutor) {
 	e := &slowExecutor{}
-	r := New(e, Config{Timeout: time.Second, Logger: slog.New(slog.DiscardHandler)})
+	r := New(e, Config{Local: claim.NewClock(nil), Timeout: time.Second, Logger: slog.New(slog.DiscardHandler)})
 	t.Cleanup(func() { r.Close(context.Background()) })
 	if err := peekOn(t.Context(), r); err != nil {
 		t.Fatal(err)

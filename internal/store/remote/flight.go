@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/sluice/sluice/internal/store/claim"
 )
 
 // flight is a batch on its way to the store and back.
@@ -78,7 +80,7 @@ func (n *node) send(f *flight) (abandoned bool) {
 func (n *node) conclude(f *flight, err error) {
 	r := n.remote
 	if err != nil {
-		n.failed(&Failure{err})
+		n.failed(&Failure{Cause: err})
 	} else {
 		n.succeeded()
 	}
@@ -101,26 +103,30 @@ func (n *node) conclude(f *flight, err error) {
 			continue
 		}
 		if call.Err != nil {
-			r.fail(call, &Failure{call.Err}, call.Retriable)
+			r.fail(call, &Failure{Cause: call.Err, Busy: errors.Is(call.Err, ErrLocked)}, call.Retriable)
 			continue
 		}
 		if call.durable {
 			r.confirm(call)
-		} else if !call.answer(nil) && call.slots {
-			r.holdings.disown(call)
+		} else if !call.answer(nil) {
+			call.fate.learn(claim.Allowed(call.Claims))
+			if call.slots {
+				r.holdings.disown(call)
+			}
 		}
 	}
 }
 
-// concludeAbandoned learns, late, what became of the durable calls in a batch.
+// concludeAbandoned learns, late, what became of the calls in a batch.
 func (r *Remote) concludeAbandoned(calls []*Call, err error) {
 	for _, call := range calls {
 		switch {
-		case !call.durable:
-		case err == nil && call.Err == nil:
+		case err != nil || call.Err != nil:
+			r.fail(call, r.timedOut, call.Retriable)
+		case call.durable:
 			r.confirm(call)
 		default:
-			r.fail(call, r.timedOut, call.Retriable)
+			call.fate.learn(claim.Allowed(call.Claims))
 		}
 	}
 }

@@ -22,7 +22,7 @@ const (
 	retireAfter = time.Minute
 )
 
-var errQueueFull = &Failure{errors.New("too many calls are waiting")}
+var errQueueFull = &Failure{Cause: errors.New("too many calls are waiting"), Busy: true}
 
 // node is the queues and the breaker of one server. One batch is in flight at a
 // time, which keeps calls in order; those that arrive meanwhile form the next.
@@ -51,10 +51,11 @@ type node struct {
 	// hung counts the batches that were given up and have not returned.
 	hung atomic.Int32
 
-	// failures counts failed batches in a row, and lastFailure is the latest.
-	// Only the one who sends touches them.
-	failures    int
-	lastFailure *Failure
+	// failures counts failed batches in a row, failingSince is the time of the first, and lastFailure is
+	// the latest. Only the one who sends touches them.
+	failures     int
+	failingSince int64
+	lastFailure  *Failure
 }
 
 func startNode(r *Remote, name string) *node {
@@ -196,6 +197,8 @@ func moveWanted(batch []*Call, claims int, queue *[]*Call, most int, keys *keyRo
 				break
 			}
 			batch, claims = append(batch, call), claims+len(call.Claims)
+		} else {
+			call.fate.learn(false)
 		}
 		taken++
 	}

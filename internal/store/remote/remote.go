@@ -40,6 +40,8 @@ type Remote struct {
 	executor       Executor
 	partitioner    Partitioner
 	slotter        HashSlotter
+	lockWaiter     LockWaiter
+	tags           slotTags
 	keepsDeadlines bool
 	largestBatch   int
 	mostKeys       int
@@ -50,6 +52,8 @@ type Remote struct {
 	calls          sync.Pool
 	warnings       durations.LogPacer
 	suspected      atomic.Bool
+	// backAt is the uptime at which a breaker last closed, and lastOutage is when that outage began.
+	backAt, lastOutage atomic.Int64
 
 	longestWait time.Duration
 	// timedOut blames the store's silence, and overloaded the wait as a whole.
@@ -68,14 +72,15 @@ func New(executor Executor, cfg Config) *Remote {
 		Config: cfg, executor: executor, nodes: map[string]*node{}, closing: make(chan struct{}),
 		// The larger of the two, in case the product overflows.
 		longestWait: max(cfg.Timeout, TimeoutsPerWait*cfg.Timeout),
-		timedOut:    &Failure{fmt.Errorf("no answer within %s", cfg.Timeout)},
+		timedOut:    &Failure{Cause: fmt.Errorf("no answer within %s", cfg.Timeout)},
 	}
-	r.overloaded = &Failure{fmt.Errorf("a call waited for over %s, as this process or the store is overloaded", r.longestWait)}
+	r.overloaded = &Failure{Cause: fmt.Errorf("a call waited for over %s, as this process or the store is overloaded", r.longestWait), Busy: true}
 	r.leases = leaseTable{remote: r, clock: cfg.Local, leases: map[bucketID]*lease{}}
 	r.backlog.remote = r
 	r.holdings = holdings{remote: r, byKey: map[string]*holding{}}
 	r.partitioner, _ = executor.(Partitioner)
 	r.slotter, _ = executor.(HashSlotter)
+	r.lockWaiter, _ = executor.(LockWaiter)
 	if keeper, ok := executor.(DeadlineKeeper); ok {
 		r.keepsDeadlines = keeper.KeepsDeadlines()
 	}
@@ -190,6 +195,9 @@ func (r *Remote) send(ctx context.Context, claims []claim.Claim, patience time.D
 		err = call.await(ctx, patience, r.overloaded)
 	}
 	if err != nil {
+		if IsFailure(err) {
+			err = failedCall{err, call.Keys, &call.fate}
+		}
 		return err
 	}
 	for i := range claims {
@@ -236,9 +244,6 @@ func (r *Remote) submit(call *Call, direct bool) (idle *node) {
 	call.Err, call.Retriable = nil, false
 	idle, err := r.push(name, call, direct)
 	if err != nil {
-		if call.slots {
-			err = unsent{err}
-		}
 		r.fail(call, err, true)
 	}
 	return idle
@@ -269,6 +274,9 @@ func (r *Remote) push(name string, call *Call, direct bool) (idle *node, err err
 func (r *Remote) fail(call *Call, err error, retriable bool) {
 	if call.durable && (!retriable || !r.backlog.add(call)) {
 		r.backlog.end(call, false)
+	}
+	if retriable {
+		call.fate.learn(false)
 	}
 	call.answer(err)
 }

@@ -48,7 +48,7 @@ func (s *fakeStore) Execute(_ context.Context, batch Batch) error {
 }
 
 func remoteOn(t *testing.T, store *fakeStore) *Remote {
-	r := New(store, Config{Timeout: 250 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
+	r := New(store, Config{Local: claim.NewClock(nil), Timeout: 250 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
 	t.Cleanup(func() { r.Close(context.Background()) })
 	return r
 }

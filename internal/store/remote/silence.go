@@ -75,6 +75,9 @@ func (n *node) addSilence(f *flight, step time.Duration, expired bool) (left tim
 	if f.landed {
 		return 0, false
 	}
+	if r.lockWaiter != nil && r.lockWaiter.WaitsForLock() {
+		f.silence, n.answeredAt, step = 0, n.silence, 0
+	}
 	f.silence += step
 	n.silence += step
 	waiting := func(call *Call) bool { return n.silence-max(call.queuedAt, n.answeredAt) < r.Timeout }

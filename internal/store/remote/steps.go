@@ -86,7 +86,9 @@ func (r *Remote) takeInSteps(ctx context.Context, groups []hashSlotGroup, send f
 	}
 	for _, g := range groups[:taken] {
 		for i := range g.claims {
-			r.giveBack(ctx, &g.claims[i], g.claims[i].Result.Taken)
+			if c := &g.claims[i]; !r.giveBack(ctx, c, c.Result.Taken) && err != nil {
+				err = failedCall{err, []string{c.Profile.StoredKey(c.Key)}, &fate{}}
+			}
 		}
 	}
 	return err
@@ -153,11 +155,11 @@ func breadth(c *claim.Claim) int64 {
 }
 
 // giveBack undoes n tokens of a take. If the store fails meanwhile they may stay
-// spent, which errs on the side of the limit.
-func (r *Remote) giveBack(ctx context.Context, c *claim.Claim, n int64) {
+// spent, which errs on the side of the limit. It reports whether they are sure to come back.
+func (r *Remote) giveBack(ctx context.Context, c *claim.Claim, n int64) bool {
 	c.Result.Taken -= n
 	if n == 0 || !c.Is(meter.Balanced) {
-		return
+		return true
 	}
 	undo := []claim.Claim{{Profile: c.Profile, Key: c.Key, Op: meter.Op{Verb: meter.Rebate, N: n, Paid: c.PaidAt(n)}}}
 	if restore, before := (meter.Op{Verb: meter.Restore, N: n}), c.Bucket; c.Is(meter.Rate) {
@@ -166,7 +168,9 @@ func (r *Remote) giveBack(ctx context.Context, c *claim.Claim, n int64) {
 		}
 	}
 	r.noteRelease(undo)
-	if r.send(ctx, undo, r.longestWait) == nil && undo[0].Exists {
+	err := r.send(ctx, undo, r.longestWait)
+	if err == nil && undo[0].Exists {
 		c.Bucket, c.Now = undo[0].Bucket, undo[0].Now
 	}
+	return err == nil || undo[0].Durable() && !MayHaveRun(err)
 }

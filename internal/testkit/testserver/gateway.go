@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -37,10 +38,40 @@ func Serve(tb testing.TB, cmd *exec.Cmd, config string) *Gateway {
 	tb.Cleanup(g.client.CloseIdleConnections)
 	g.write(config)
 	cmd.Args = append(cmd.Args, "serve", "--config", g.file, "--listen", g.Addr, "--admin", strings.TrimPrefix(g.AdminURL, "http://"))
-	g.Process = Start(tb, cmd)
-	g.AwaitListening(tb, strings.TrimPrefix(g.AdminURL, "http://"))
-	g.Admin(http.MethodGet, "/healthz", nil, nil)
+	g.start(cmd)
 	return g
+}
+
+func (g *Gateway) start(cmd *exec.Cmd) {
+	g.tb.Helper()
+	g.Process = Start(g.tb, cmd)
+	g.AwaitListening(g.tb, strings.TrimPrefix(g.AdminURL, "http://"))
+	g.Admin(http.MethodGet, "/healthz", nil, nil)
+}
+
+// Stop sends a signal, and waits until the gateway has ended.
+func (g *Gateway) Stop(signal syscall.Signal) {
+	g.tb.Helper()
+	g.Signal(signal)
+	g.ExitCode(g.tb)
+	g.client.CloseIdleConnections()
+}
+
+// Restart stops the gateway with a signal, unless it has ended, and starts it as before.
+func (g *Gateway) Restart(signal syscall.Signal) {
+	g.tb.Helper()
+	g.Stop(signal)
+	g.start(&exec.Cmd{Path: g.cmd.Path, Args: g.cmd.Args, Env: g.cmd.Env, Dir: g.cmd.Dir})
+}
+
+// File returns the path of the configuration.
+func (g *Gateway) File() string { return g.file }
+
+// TryReload is a Reload that may fail.
+func (g *Gateway) TryReload(config string) Answer {
+	g.tb.Helper()
+	g.write(config)
+	return g.TryAdmin(http.MethodPost, "/v1/reload", nil)
 }
 
 func (g *Gateway) write(config string) {

@@ -58,6 +58,9 @@ func Start(tb testing.TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
+// ID returns the process's.
+func (p *Process) ID() int { return p.cmd.Process.Pid }
+
 // Output returns what the process has written so far.
 func (p *Process) Output() string {
 	data, _ := os.ReadFile(p.logPath) // a missing file is no output

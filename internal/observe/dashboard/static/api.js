@@ -10,7 +10,8 @@ import { currentToken } from "./token.js";
  * @property {number} history_start
  * @property {boolean} last_reload_failed
  * @property {string} store_url
- * @property {{shared: boolean, up: boolean, errors: number, memory_buckets: number, memory_evictions: number}} store
+ * @property {{shared: boolean, up: boolean, errors: number, memory_buckets: number, memory_evictions: number,
+ *   memory_refusals: number, evicts: boolean, resets: number, file_failing: boolean}} store
  * @property {RouteStats[]} routes
  * @property {RuleStats[]} rules
  * @property {Replica[]} replicas
@@ -73,7 +74,7 @@ import { currentToken } from "./token.js";
 /** @typedef {BucketName & {exists: boolean, unlimited?: boolean, blocked?: boolean, banned_for_ms?: number, paused_for_ms?: number, remaining: number, limits: BucketLimit[], override?: Override}} Bucket */
 /** @typedef {Bucket & {shadow?: boolean, refusing: boolean, refused?: number}} CallerBucket */
 /** @typedef {{rule: string, key: string, limit: string, note?: string, set_at: string, expires_at?: string}} Override */
-/** @typedef {Override & {limits: Record<string, string>, shared: boolean, warnings?: string[]}} Changed */
+/** @typedef {Override & {limits: Record<string, string>, lasting: boolean, warnings?: string[]}} Changed */
 /** @typedef {Rule & {counts: RuleStats, top: TopKey[]}} RuleReading */
 /** @typedef {{stats: Stats, rules: RuleReading[], grants: boolean}} Reading */
 
@@ -175,7 +176,7 @@ export const issueGrant = ({ rule, key }, tokens, ttl) => call("v1/grants", { ru
 /** @type {(query: string) => Promise<{buckets: CallerBucket[]}>} */
 export const findCaller = (query) => call("v1/callers", { query });
 
-/** @type {() => Promise<{overrides: Override[], shared: boolean}>} */
+/** @type {() => Promise<{overrides: Override[], lasting: boolean}>} */
 export const readOverrides = () => call("v1/overrides");
 
 /** @type {(name: BucketName, limit: string, ttl: string, note: string) => Promise<Changed>} */

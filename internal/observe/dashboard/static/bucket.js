@@ -81,7 +81,7 @@ function override(limit) {
   const [ttl, note] = [input("override-ttl").value.trim(), input("override-note").value.trim()];
   void change(JSON.stringify([limit, ttl, note]), async (name) => {
     const changed = await setOverride(name, limit, ttl, note);
-    return showOverridden(`Overridden ${lasting(changed.expires_at)}${changed.shared ? "" : ", or until this process ends"}.`, changed);
+    return showOverridden(`Overridden ${lasting(changed.expires_at)}${changed.lasting ? "" : ", or until this process ends"}.`, changed);
   });
 }
 

@@ -23,6 +23,9 @@ export function showHealth(stats, held) {
   showStore(stats);
   showNotices([
     stats.store.up ? "" : "The store is down. Until it is back, each rule decides by its on_store_error.",
+    stats.store.evicts ? "Redis can evict quotas, which would then be handed out again. Set its maxmemory-policy to noeviction." : "",
+    stats.store.resets > 0 ? "The store has come back empty, so earlier usage, credit and bans are lost. The log says when." : "",
+    stats.store.file_failing ? "The store's file cannot be written. Limits hold in memory, but a restart would lose what is unwritten." : "",
     stats.last_reload_failed ? "The last reload failed, so the configuration before it is still in force. The log says why." : "",
     stats.incomplete ? sentence(stats.incomplete) : "",
   ].filter(Boolean));
@@ -46,7 +49,8 @@ export function clearHealth() {
 function showStore({ store, store_url: url }) {
   setStatus(byId("store-state"), store.up ? "Healthy" : "Down", store.up ? "good" : "bad");
   setText(byId("store-detail"), dotted([
-    store.shared ? url : `In memory · ${plural(store.memory_buckets, "bucket")}`,
+    store.shared ? url : `${url === "memory" ? "In memory" : url} · ${plural(store.memory_buckets, "bucket")}`,
+    store.memory_refusals > 0 && `${plural(store.memory_refusals, "refusal")} for lack of room`,
     store.errors > 0 && plural(store.errors, "error"),
     store.memory_evictions > 0 && plural(store.memory_evictions, "early eviction"),
   ]));

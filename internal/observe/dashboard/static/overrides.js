@@ -20,7 +20,7 @@ export async function refreshOverrides(byOperator) {
   if (!byOperator && Date.now() < nextRead) return;
   const answer = await readOverrides().catch(asProblem);
   if (answer instanceof Error) return;
-  const { overrides, shared } = answer;
+  const { overrides } = answer;
   nextRead = Date.now() + pauseForEachMS * overrides.length;
   const show = () => showRows(overrides.toSorted((a, b) => Date.parse(b.set_at) - Date.parse(a.set_at)).slice(0, mostShown));
   if (byOperator) show();
@@ -28,7 +28,7 @@ export async function refreshOverrides(byOperator) {
   setText(byId("overrides-note"), [
     overrides.length === 0 && "None. To set one, search for a customer and choose a rule.",
     overrides.length > mostShown && `These are the latest ${mostShown} of ${count(overrides.length)}. A search finds the others.`,
-    !shared && "On the memory store, an override lasts only until the process ends.",
+    !answer.lasting && "On the memory store, an override lasts only until the process ends.",
   ].filter(Boolean).join(" "));
 }
 

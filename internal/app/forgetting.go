@@ -1,0 +1,89 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/fleet"
+)
+
+// This file watches for a shared store that can forget quotas, or has.
+
+const (
+	// evictionPatience is how long a start or a reload waits to hear whether Redis can evict.
+	evictionPatience = time.Second
+	evictionInterval = 5 * time.Second
+)
+
+// evictionWatch is what is known of a Redis's memory settings.
+type evictionWatch struct {
+	// policy is nil until Redis has told, and then "" if it cannot evict.
+	policy atomic.Pointer[string]
+	// untold is set once Redis has refused to tell. It is then asked only at a reload.
+	untold atomic.Bool
+}
+
+func mindsEviction(cfg *config.Config) bool { return cfg.HasQuota() && !cfg.AllowEviction }
+
+// refuseEviction returns an error if a configuration's quotas would be on a Redis that can evict them.
+func (a *App) refuseEviction(cfg *config.Config) error {
+	if mindsEviction(cfg) {
+		asked := make(chan struct{})
+		go func() {
+			defer close(asked)
+			a.askOfEviction(context.Background())
+		}()
+		select {
+		case <-asked:
+		case <-time.After(evictionPatience):
+		}
+	}
+	return a.evictionUnder(cfg)
+}
+
+func (a *App) askOfEviction(ctx context.Context) {
+	switch policy, err := a.store.EvictionPolicy(ctx); {
+	case err == nil:
+		a.eviction.policy.Store(&policy)
+		a.eviction.untold.Store(false)
+	case errors.Is(err, stores.ErrWillNotTell) && !a.eviction.untold.Swap(true):
+		a.Logger.Warn("cannot tell whether Redis can evict quotas; give its user +info, or check that its maxmemory-policy is noeviction", "error", err)
+	}
+}
+
+func (a *App) evictionUnder(cfg *config.Config) error {
+	if policy := a.eviction.policy.Load(); policy != nil && *policy != "" && mindsEviction(cfg) {
+		return fmt.Errorf("this Redis has a maxmemory and the maxmemory-policy %s, so it can evict a quota, which would then be handed out again; "+
+			"set its maxmemory-policy to noeviction, or accept that risk with store.allow_eviction: true", *policy)
+	}
+	return nil
+}
+
+// watchEviction notices a Redis that was down at the start, or whose settings have changed since.
+func (a *App) watchEviction(ctx context.Context) error {
+	cfg := a.Current().Config
+	if mindsEviction(cfg) && !a.eviction.untold.Load() {
+		a.askOfEviction(ctx)
+	}
+	err := a.evictionUnder(cfg)
+	if known := a.monitor.StoreEvicts.Swap(err != nil); err != nil && !known {
+		a.Logger.Error("quotas are at risk", "error", err)
+	}
+	return nil
+}
+
+func (a *App) watchMarks(marks *fleet.Marks) func(context.Context) error {
+	return func(ctx context.Context) error {
+		lost, _ := marks.Check(ctx, time.Now()) // requests and the other loops report an outage
+		if lost {
+			a.monitor.StoreResets.Add(1)
+			a.Logger.Error("the store has come back empty, so its quotas, credit and bans are lost; restore a backup with sluice store copy", "store", a.StoreName())
+		}
+		return nil
+	}
+}

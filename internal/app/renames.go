@@ -1,0 +1,71 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/fleet"
+)
+
+var errRenamed = errors.New("every key's usage would start again from 0")
+
+// quotaNames returns the names under which a configuration's quotas are stored.
+func quotaNames(cfg *config.Config) (names []string) {
+	for _, r := range cfg.Rules {
+		if r.HasQuota {
+			names = append(names, r.StoredName())
+		}
+	}
+	return names
+}
+
+// checkRenames returns an error if a configuration drops one of some quotas and adds another, and does not say
+// whether the two are the same.
+func checkRenames(before []string, next *config.Config) error {
+	dropped := slices.IndexFunc(before, func(name string) bool { return next.StoredRule(name) == nil })
+	added := slices.IndexFunc(next.Rules, func(r *config.Rule) bool { return r.HasQuota && r.StoredAs == "" && !slices.Contains(before, r.Name) })
+	if dropped < 0 || added < 0 {
+		return nil
+	}
+	r := next.Rules[added]
+	return fmt.Errorf("%s: the quota of %q is gone and that of %q is new, so %w. If the rule was renamed, give it stored_as: %[2]s. If it is another rule, give it stored_as: %[3]s",
+		r.At, before[dropped], r.Name, errRenamed)
+}
+
+// noteQuotas tells the store of a configuration's quotas, and so finds a rule that was renamed across a restart.
+// earlier is the configuration that it has replaced, if any. A shared store also has those of other files.
+func (a *App) noteQuotas(ctx context.Context, cfg, earlier *config.Config) (renamed, _ error) {
+	err := fleet.EditQuotas(ctx, fleet.RecordsOf(a.store.Store), func(names []string) ([]string, error) {
+		if earlier == nil {
+			renamed = checkRenames(names, cfg)
+		} else {
+			gone := quotaNames(earlier)
+			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(gone, name) })
+		}
+		if a.SharesStore() {
+			return append(names, quotaNames(cfg)...), nil
+		}
+		return quotaNames(cfg), renamed
+	})
+	return renamed, err
+}
+
+// admitQuotas refuses a rename that a gateway's own file shows. A shared store cannot tell a rename from
+// another service's rules, and no start waits for it, so there the gateway only logs what it finds.
+func (a *App) admitQuotas(cfg, earlier *config.Config) error {
+	if !a.SharesStore() {
+		renamed, _ := a.noteQuotas(context.Background(), cfg, earlier) // the file reports its own failures
+		return renamed
+	}
+	if cfg.HasQuota() || earlier != nil && earlier.HasQuota() {
+		a.fleet.running.Go(func() {
+			if renamed, _ := a.noteQuotas(a.fleet.ctx, cfg, earlier); renamed != nil {
+				a.Logger.Warn("a rule may have been renamed, unless another service shares this store", "error", renamed)
+			}
+		})
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package storecopy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/core"
+	"github.com/sluice/sluice/internal/filestore"
+	"github.com/sluice/sluice/internal/store/remote"
+)
+
+// leastTimeout replaces a gateway's, which is for callers who are waiting.
+const leastTimeout = 5 * time.Second
+
+// Find returns the store that an argument names: a URL, or a configuration file.
+func Find(argument string) (store stores.Config, err error) {
+	store.URL = argument
+	switch _, notURL := store.Kind(); {
+	case argument == "":
+		return store, errors.New("a store's name is empty")
+	case notURL == nil:
+	case strings.Contains(argument, "://"):
+		return store, notURL
+	case strings.HasSuffix(argument, ".db"):
+		return store, fmt.Errorf("write a store's file as file:%s", argument)
+	default:
+		if store, err = config.LoadStore(argument); err != nil {
+			return store, err
+		}
+	}
+	if kind, _ := store.Kind(); kind != stores.Redis && kind != stores.Postgres && kind != stores.File {
+		return store, fmt.Errorf("the %s store cannot list its keys, so it cannot be copied; Redis, PostgreSQL and file: can", kind)
+	}
+	store.Timeout = max(store.Timeout, leastTimeout)
+	return store, store.Check()
+}
+
+// checkApart refuses a copy that would read what it has written.
+func checkApart(from, to stores.Config) error {
+	same := from.Table == to.Table && from.URL == to.URL &&
+		strings.HasPrefix(cmp.Or(to.Prefix, stores.DefaultPrefix), cmp.Or(from.Prefix, stores.DefaultPrefix))
+	if a, b := fileOf(from), fileOf(to); same || a != nil && b != nil && os.SameFile(a, b) {
+		return errors.New("the two stores are the same, or one lies within the other")
+	}
+	return nil
+}
+
+func fileOf(store stores.Config) (info os.FileInfo) {
+	if kind, _ := store.Kind(); kind == stores.File {
+		path, _ := store.Path() // Find has checked it
+		info, _ = os.Stat(path)
+	}
+	return info
+}
+
+func openSource(ctx context.Context, from stores.Config) (_ remote.Lister, closeSource func(), _ error) {
+	if kind, _ := from.Kind(); kind == stores.File {
+		path, _ := from.Path() // Find has checked it
+		reader, err := filestore.Read(path)
+		return reader, func() { reader.Close() }, err
+	}
+	store, err := openStore(ctx, from)
+	if err != nil {
+		return nil, nil, err
+	}
+	return driverOf(store).(remote.Lister), func() { store.Close(ctx) }, nil
+}
+
+// openStore takes a URL that names one node of a Redis Cluster for the whole of it.
+func openStore(ctx context.Context, cfg stores.Config) (*stores.Store, error) {
+	quiet := slog.New(slog.DiscardHandler)
+	store, err := stores.Open(cfg, quiet)
+	if err == nil && store.IsCluster(ctx, cfg.Prefix) {
+		store.Close(ctx)
+		cfg.Topology = stores.Cluster
+		return stores.Open(cfg, quiet)
+	}
+	return store, err
+}
+
+// driverOf returns nil for a file.
+func driverOf(store *stores.Store) any {
+	if backend := (*core.Store)(store.Store).Backend(); backend != nil {
+		return backend.Driver()
+	}
+	return nil
+}

@@ -1,0 +1,185 @@
+// Package storecopy is sluice store copy: it merges every record of one store into another.
+package storecopy
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/core"
+	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/store/remote"
+)
+
+const (
+	progressInterval = time.Second
+	// keysPerUpdate bounds the locks that a gateway on the target can meet.
+	keysPerUpdate = 250
+)
+
+// Totals is what a copy has done.
+type Totals struct {
+	// Records counts those that the target now has, and Written those of them that it lacked or had otherwise.
+	Records, Written int
+	Overrides        int
+}
+
+// Run copies a store, and writes its progress. Nothing is lost if it stops halfway, or is run again.
+func Run(ctx context.Context, from, to stores.Config, progress io.Writer) (Totals, error) {
+	if err := checkApart(from, to); err != nil {
+		return Totals{}, err
+	}
+	source, closeSource, err := openSource(ctx, from)
+	if err != nil {
+		return Totals{}, fmt.Errorf("%s: %w", from.Redacted(), err)
+	}
+	defer closeSource()
+	target, err := openStore(ctx, to)
+	if err != nil {
+		return Totals{}, fmt.Errorf("%s: %w", to.Redacted(), err)
+	}
+	c := copying{target: fleet.RecordsOf(target.Store), driver: driverOf(target), progress: progress, shown: time.Now()}
+	c.fleet = fleet.NewCopy(c.target)
+	err = c.run(ctx, source, from.Redacted(), to.Redacted())
+	return c.Totals, cmp.Or(err, target.Close(context.WithoutCancel(ctx)))
+}
+
+type copying struct {
+	Totals
+	target   sluice.Backend
+	driver   any
+	fleet    fleet.Copy
+	progress io.Writer
+	shown    time.Time
+}
+
+// run reads the next page while it writes the last.
+func (c *copying) run(outer context.Context, source remote.Lister, from, to string) error {
+	group, ctx := errgroup.WithContext(outer)
+	pages := make(chan []remote.Listed, 1)
+	group.Go(func() error {
+		defer close(pages)
+		return blame("read", from, source.List(ctx, func(page []remote.Listed) error {
+			select {
+			case pages <- page:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}))
+	})
+	group.Go(func() error {
+		for page := range pages {
+			page, err := c.sift(page)
+			if err != nil {
+				return blame("read", from, err)
+			}
+			if err := c.write(ctx, page); err != nil {
+				return blame("write to", to, err)
+			}
+		}
+		return nil
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	overrides, err := c.fleet.Finish(outer)
+	c.Overrides = len(slices.DeleteFunc(overrides, func(o fleet.Override) bool { return o.Ended(time.Now()) }))
+	return blame("write to", to, err)
+}
+
+func blame(doing, store string, err error) error {
+	if err != nil {
+		return fmt.Errorf("cannot %s %s: %w", doing, store, err)
+	}
+	return nil
+}
+
+// sift returns the records of a page that are to be written, sorted and distinct as a Backend requires.
+func (c *copying) sift(page []remote.Listed) (kept []remote.Listed, err error) {
+	for _, record := range page {
+		wanted := meter.Outlives(record.Value) && !strings.HasPrefix(record.Key, "sluice~probe")
+		if fleet.Owns(record.Key) {
+			if wanted, err = c.fleet.Take(record.Key, record.Value); err != nil {
+				return nil, err
+			}
+		}
+		if wanted {
+			kept = append(kept, record)
+		}
+	}
+	slices.SortFunc(kept, func(a, b remote.Listed) int { return strings.Compare(a.Key, b.Key) })
+	return slices.CompactFunc(kept, func(a, b remote.Listed) bool { return a.Key == b.Key }), nil
+}
+
+// eachUpdater is a store whose Update takes only the keys of one hash slot.
+type eachUpdater interface {
+	UpdateEach(ctx context.Context, keys []string, fn func(i int, record *sluice.Record)) error
+}
+
+func (c *copying) write(ctx context.Context, page []remote.Listed) error {
+	size := remote.ListedPerPage
+	if _, locks := c.driver.(remote.LockWaiter); locks {
+		size = keysPerUpdate
+	}
+	for some := range slices.Chunk(page, size) {
+		keys, changed := make([]string, len(some)), make([]bool, len(some))
+		for i := range some {
+			keys[i] = some[i].Key
+		}
+		err := c.update(ctx, keys, func(i int, record *sluice.Record) {
+			merge(&some[i], record)
+			changed[i] = record.Changed
+		})
+		if err != nil {
+			return err
+		}
+		c.Records += len(some)
+		c.Written += len(slices.DeleteFunc(changed, func(changed bool) bool { return !changed }))
+	}
+	if time.Since(c.shown) >= progressInterval {
+		c.shown = time.Now()
+		fmt.Fprintf(c.progress, "%d records so far\n", c.Records)
+	}
+	return ctx.Err()
+}
+
+func (c *copying) update(ctx context.Context, keys []string, fn func(int, *sluice.Record)) error {
+	if updater, ok := c.driver.(eachUpdater); ok {
+		return updater.UpdateEach(ctx, keys, fn)
+	}
+	return c.target.Update(ctx, keys, func(_ time.Time, records []sluice.Record) error {
+		for i := range records {
+			if records[i].Err != nil {
+				return records[i].Err
+			}
+			fn(i, &records[i])
+		}
+		return nil
+	})
+}
+
+// merge changes the target's record, unless that wins as it is.
+func merge(theirs *remote.Listed, ours *sluice.Record) {
+	merged := meter.Merge(ours.Value, theirs.Value)
+	if fleet.Owns(theirs.Key) {
+		merged = fleet.Merge(theirs.Key, ours.Value, theirs.Value)
+	}
+	if !bytes.Equal(merged, ours.Value) {
+		ours.Value, ours.TTL, ours.Changed = merged, theirs.TTL, true
+		if !bytes.Equal(merged, theirs.Value) && !fleet.Owns(theirs.Key) {
+			// It is a quota that has one store's count and the other's credit.
+			ours.TTL = core.Duration(meter.MaxPeriod)
+		}
+	}
+}

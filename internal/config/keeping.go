@@ -1,0 +1,98 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/config/stores"
+)
+
+// This file says what a configuration needs its store to keep.
+
+const stateDirVariable = "SLUICE_STATE_DIR"
+
+// defaultFile returns where a gateway that is given no store keeps its state. path is the configuration's own.
+func (d *decoder) defaultFile(path string) string {
+	// Flags and pipes have no folder.
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || path == "/dev/stdin" || path == flagsFile {
+		path = "sluice"
+	}
+	if extension := filepath.Ext(path); extension != ".db" {
+		path = strings.TrimSuffix(path, extension)
+	}
+	if dir, _ := d.options.LookupEnv(stateDirVariable); dir != "" {
+		path = filepath.Join(dir, filepath.Base(path))
+	}
+	return path + ".db"
+}
+
+// markQuotas finds the rules under which the file gives any key a quota.
+func (d *decoder) markQuotas() {
+	isQuota := func(l sluice.Limit) bool { return l.Refill == sluice.Calendar }
+	ofClients := map[string]bool{}
+	for id, limits := range d.overrides {
+		rule, _, _ := strings.Cut(id, "\x00")
+		ofClients[rule] = ofClients[rule] || HasLimit(sluice.Policy(*limits), isQuota)
+	}
+	for _, r := range d.config.Rules {
+		if r.HasQuota = r.HasLimit(isQuota) || ofClients[r.Name]; r.HasQuota && d.options.InProcess && d.config.Store.URL == "" {
+			d.fail(r.At, "the rule has a quota, so the file must name its store: a shared one, a file as in store: file:sluice.db, "+
+				"or store: memory, which forgets at a restart")
+		}
+	}
+}
+
+// checkStoredNames refuses two rules that would share their records.
+func (d *decoder) checkStoredNames() {
+	owners := map[string]*Rule{}
+	for _, r := range d.config.Rules {
+		if other := owners[r.StoredName()]; other != nil {
+			d.fail(r.At, fmt.Sprintf("the rules %q and %q are both stored as %q; give each a stored_as of its own", other.Name, r.Name, r.StoredName()))
+		}
+		owners[r.StoredName()] = r
+	}
+}
+
+// HasQuota reports whether any rule has one.
+func (c *Config) HasQuota() bool {
+	return slices.ContainsFunc(c.Rules, func(r *Rule) bool { return r.HasQuota })
+}
+
+// MustKeep reports whether a store that forgets would hand out tokens again that never refill.
+func (c *Config) MustKeep() bool { return c.HasQuota() || c.Grants != nil }
+
+// ServedStore returns the store on which sluice serve runs: the one that is named or, if there is anything to
+// keep, the default file.
+func (c *Config) ServedStore() stores.Config {
+	store := c.Store
+	if store.URL == "" && (c.MustKeep() || c.Admin.Listen != "" || slices.ContainsFunc(c.Rules, func(r *Rule) bool { return r.Ban.For > 0 })) {
+		store.URL = stores.FileURL(c.DefaultFile)
+	}
+	return store
+}
+
+// LoadStore reads only the store of a file, which is its default file if it names none. Its error is an Errors.
+func LoadStore(path string) (stores.Config, error) {
+	d := newDecoder(Options{})
+	data, err := d.options.readFile(path, maxFileBytes)
+	if err != nil {
+		return stores.Config{}, Errors{{Position{File: path}, err.Error()}}
+	}
+	if root, ok := d.document(path, data); ok {
+		for _, e := range root.entries(strings.ToLower) {
+			if strings.EqualFold(e.name, "store") {
+				d.decodeStore(e.value)
+			}
+		}
+	}
+	if len(d.errors) > 0 {
+		return stores.Config{}, d.errors.sorted()
+	}
+	d.config.Store.URL = cmp.Or(d.config.Store.URL, stores.FileURL(d.defaultFile(path)))
+	return d.config.Store, nil
+}

@@ -1,0 +1,57 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice"
+)
+
+// Owns reports whether a stored key is one of this package's.
+func Owns(key string) bool {
+	return strings.HasPrefix(key, keyPrefix) || strings.HasPrefix(key, markPrefix)
+}
+
+// Copy takes one store's records of the fleet to another. Overrides go in one by one, since both stores may
+// have some. The replicas' reports and the marks stay behind.
+type Copy struct{ overrides *Overrides }
+
+// NewCopy returns a copy to some store.
+func NewCopy(to sluice.Backend) Copy { return Copy{NewOverrides(to)} }
+
+// Take is given each record that the package Owns. It reports whether the caller is to write that, with Merge.
+func (c Copy) Take(key string, value []byte) (write bool, _ error) {
+	var number int
+	if _, err := fmt.Sscanf(key, indexKey+"/%d", &number); err != nil || number < 0 || number >= shardCount {
+		return key == quotasKey || strings.HasPrefix(key, termsPrefix), nil
+	}
+	found, err := decode[shard](value)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", key, err)
+	}
+	c.overrides.adopt([]int{number}, []shard{found})
+	return false, nil
+}
+
+// Finish writes the overrides, and returns them.
+func (c Copy) Finish(ctx context.Context) ([]Override, error) {
+	taken := c.overrides.All()
+	return taken, c.overrides.Sync(ctx)
+}
+
+// Merge returns what a store that has ours under a key should keep, when it is given theirs.
+func Merge(key string, ours, theirs []byte) []byte {
+	if key == quotasKey {
+		a, _ := decode[[]string](ours) // a list that cannot be read names nothing
+		b, _ := decode[[]string](theirs)
+		return encode(slices.Compact(slices.Sorted(slices.Values(append(a, b...)))))
+	}
+	a, _ := decode[termsRecord](ours) // terms that cannot be read count as the earlier
+	b, _ := decode[termsRecord](theirs)
+	if len(ours) == 0 || b.Written > a.Written && !isOfLaterFormat(ours) {
+		return theirs
+	}
+	return ours
+}

@@ -1,0 +1,164 @@
+package chaos
+
+import (
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/internal/testkit/testserver"
+)
+
+// This rule has every default, so the replicas go on admitting while their store is away.
+const quotaRuleText = `
+  yearly: {key: "param:key", limit: 30/year from HALF_A_YEAR_AGO}`
+
+var quotaRule = rule{name: "yearly", capacity: 30, keys: 2, callers: 1, isQuota: true}
+
+// outage is the time from a fault of the store until the fleet has recovered.
+type outage struct {
+	period
+	// away is the part in which no gateway could reach any of the store. It is zero if there is none.
+	away period
+}
+
+// quotaHistory is what the audit of one quota knows beside its requests.
+type quotaHistory struct {
+	outages []outage
+	// cuts are the moments at which a call to the store may have lost its answer.
+	cuts     []period
+	replicas int
+}
+
+// mayBeUncharged reports a request that timed out, or whose replica was killed before its store was back.
+func (h *quotaHistory) mayBeUncharged(q *request) bool {
+	return q.to.Sub(q.from) >= storeTimeout*9/10 || q.overlapsAny(h.cuts) || slices.ContainsFunc(h.outages, func(o outage) bool {
+		return q.overlapsAny([]period{o.period}) && (period{q.from, o.to}).overlapsAny(q.gateway.kills)
+	})
+}
+
+// share returns the most that a gateway may admit without the store, in an outage that begins at some time.
+func (h *quotaHistory) share(b *bucket, g *gateway, from time.Time) int {
+	balance := (b.rule.capacity + 99) / 100
+	for _, last := range b.requests {
+		if last.gateway != g || !last.from.Before(from) {
+			continue
+		}
+		// A request whose answer came later may or may not have shown it the balance.
+		seen := b.rule.capacity
+		for _, q := range b.requests {
+			if q.to.Before(last.from) && !h.mayBeUncharged(q) {
+				seen -= len(q.forwarded)
+			}
+		}
+		if last.to.Before(from) && last.status != http.StatusServiceUnavailable && last.err == nil {
+			balance = max(seen, 1)
+		} else {
+			balance = max(balance, seen)
+		}
+	}
+	return (balance + h.replicas - 1) / h.replicas
+}
+
+// breach compares what the upstream got under one key with the quota, and with what the store says is used.
+func (h *quotaHistory) breach(b *bucket, gateways []*gateway, used int) string {
+	served, uncharged, unserved := 0, 0, 0
+	for _, q := range b.requests {
+		switch doubtful := h.mayBeUncharged(q); {
+		case len(q.forwarded) > 0 && doubtful:
+			served, uncharged = served+1, uncharged+1
+		case len(q.forwarded) > 0:
+			served++
+		case doubtful || q.err != nil || q.overlapsAny(q.gateway.absences):
+			unserved++
+		}
+	}
+	if used < served-uncharged || used > served+unserved {
+		return fmt.Sprintf("was served %d times, of which %d may be uncharged, and the store says %d", served, uncharged, used)
+	}
+	most := b.rule.capacity + uncharged
+	for _, o := range h.outages {
+		for i := 0; i < len(gateways) && b.life().overlapsAny([]period{o.period}); i++ {
+			g := gateways[i]
+			share := h.share(b, g, o.from)
+			if o.overlapsAny(g.kills) {
+				share++ // its successor has seen nothing
+			}
+			most += share
+			if !o.away.from.IsZero() && b.servedBy(g, o.away) > share {
+				return fmt.Sprintf("was served %d times by a gateway whose share was %d", b.servedBy(g, o.away), share)
+			}
+		}
+	}
+	if served > most {
+		return fmt.Sprintf("was served %d times, and at most %d are allowed", served, most)
+	}
+	return ""
+}
+
+func (b *bucket) servedBy(g *gateway, within period) (served int) {
+	for _, q := range b.requests {
+		if q.gateway == g && q.from.After(within.from) && q.to.Before(within.to) {
+			served += len(q.forwarded)
+		}
+	}
+	return served
+}
+
+func (r *run) awaitCharges() {
+	for _, g := range r.fleet.gateways {
+		testserver.Eventually(r.T, g.addr+" owes nothing", func() bool { return scrape(r.T, g.adminAddr)["sluice_quotas_owed"] == 0 })
+	}
+}
+
+// auditQuotas runs once the load has stopped.
+func (r *run) auditQuotas() {
+	r.awaitCharges()
+	r.cutting.Lock()
+	defer r.cutting.Unlock()
+	h := r.history
+	for _, b := range r.load.buckets {
+		if !b.rule.isQuota || (period{b.life().from, time.Now()}).overlapsAny(r.losses) {
+			continue
+		}
+		remaining, err := r.fleet.gateways[0].remaining(b.rule.name, "param:"+path.Base(b.path))
+		check(r.T, err)
+		if breach := h.breach(b, r.fleet.gateways, b.rule.capacity-remaining); breach != "" {
+			r.Errorf("%s %s", b.path, breach)
+		}
+		r.report.buckets["quota held"]++
+		r.report.charges["over a quota"] += max(0, -remaining)
+		for _, o := range h.outages {
+			for _, g := range r.fleet.gateways {
+				r.report.charges["admitted under a quota with the store away"] += b.servedBy(g, o.away)
+			}
+		}
+	}
+}
+
+func TestTheAuditNoticesAQuotaThatIsPassedOrNotCharged(t *testing.T) {
+	at := func(i int) time.Time { return time.Unix(int64(i), 0) }
+	g, away := &gateway{}, period{at(24).Add(time.Second / 2), at(100)}
+	h := quotaHistory{replicas: 3, outages: []outage{{away, away}}}
+	// The gateway has served 25 of 30 before the outage.
+	for _, c := range []struct {
+		served, used int
+		want         string
+	}{
+		{27, 27, ""},
+		{27, 26, "the store says 26"},
+		{27, 28, "the store says 28"},
+		{28, 28, "whose share was 2"},
+	} {
+		b := &bucket{rule: quotaRule}
+		for i := range c.served {
+			b.requests = append(b.requests, &request{period{at(i), at(i)}, answer{status: http.StatusOK}, g, []time.Time{at(i)}})
+		}
+		if got := h.breach(b, []*gateway{g}, c.used); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
