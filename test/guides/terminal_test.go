@@ -19,7 +19,7 @@ var (
 	// server finds a command that runs in the background, and the comment that names its ports.
 	server = regexp.MustCompile(`(?s)^(.*) & +# (.*)$`)
 	// adminCommand finds a command that calls the admin listener, which is on port 9090 by default.
-	adminCommand = regexp.MustCompile(`\bsluice ((bucket|override) \w+|override \w+|grant) `)
+	adminCommand = regexp.MustCompile(`\bsluice (bucket \w+|override \w+|grant)( |$)`)
 )
 
 // terminal is a reader's bash session.
@@ -65,7 +65,7 @@ func (term *terminal) follow(steps []step) {
 	for _, s := range steps {
 		command := s.command
 		if !strings.Contains(command, "--admin ") {
-			command = adminCommand.ReplaceAllString(command, "${0}--admin http://127.0.0.1:9090 ")
+			command = adminCommand.ReplaceAllString(command, "sluice ${1} --admin http://127.0.0.1:9090 ")
 		}
 		command = term.onFreePorts(command)
 		switch parts := server.FindStringSubmatch(s.command); {

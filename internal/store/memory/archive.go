@@ -39,7 +39,7 @@ func (s *Store) miss(c *claim.Claim, p *place) (moved bool, err error) {
 			moved, p.index, p.marks = true, p.find(c), archived
 		}
 	}
-	if errors.Is(err, ErrFull) {
+	if err != nil && errors.Is(err, ErrFull) {
 		s.turnedAway.Add(1)
 	}
 	return moved, err
