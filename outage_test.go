@@ -232,3 +232,76 @@ func TestAnOutageDoesNotRefillADailyRate(t *testing.T) {
 		expect(t, "admitted", admitted(l, "k", 90), 5)
 	})
 }
+
+func TestShortOutagesDoNotAddUpPastAQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := &faultyBackend{}
+		admitted(limiterOn(openStore(t, backend, sluice.StoreConfig{}), "l", "1000/month"), "k", 1000)
+		l, served := limiterOn(openStore(t, backend, sluice.StoreConfig{}), "l", "1000/month"), int64(0)
+		for range 20 {
+			backend.fail(errDown)
+			served += admitted(l, "k", 50)
+			backend.fail(nil)
+			rest(time.Minute)
+		}
+		expect(t, "admitted by a replica that had not seen the key", served, 10)
+	})
+}
+
+func TestADamagedQuotaGetsNoShare(t *testing.T) {
+	backend, ctx := &faultyBackend{}, t.Context()
+	err := backend.Update(ctx, []string{"l@month:k"}, func(_ time.Time, records []sluice.Record) error {
+		records[0].Value, records[0].TTL, records[0].Changed = []byte("damaged"), time.Hour, true
+		return nil
+	})
+	expect(t, "the error", err, nil)
+	l := limiterOn(openStore(t, backend, sluice.StoreConfig{Timeout: time.Minute}), "l", "1000/month")
+	expect(t, "unavailable", must(l.Take(ctx, "k", 1)).Unavailable(), true)
+}
+
+func TestATakeThatWaitedForAnothersCallIsCharged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend, ctx := &faultyBackend{}, t.Context()
+		l := limiterOn(openStore(t, backend, sluice.StoreConfig{}), "l", "10/s", "1000/month")
+		served := atomic.Int64{}
+		served.Add(admitted(l, "k", 11))
+		thaw := backend.freeze()
+		for _, pause := range []time.Duration{95, 1, 1, 1, 1, 1, 1} {
+			rest(pause * time.Millisecond)
+			go func() { served.Add(must(l.Take(ctx, "k", 2)).Taken()) }()
+		}
+		rest(time.Second)
+		thaw()
+		rest(time.Minute)
+		left := must(must(l.WithPolicy(parse("1000/month"))).Peek(ctx, "k", 0)).Remaining()
+		expect(t, "some were served without the store", served.Load() > 10, true)
+		expect(t, "charged", 1000-left, served.Load())
+	})
+}
+
+func TestAShareFollowsTheKeysPlan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := &faultyBackend{}
+		store := openStore(t, backend, sluice.StoreConfig{Replicas: 2})
+		free, pro := limiterOn(store, "l", "100/month"), limiterOn(store, "l", "100000/month")
+		admitted(pro, "seen", 2)
+		backend.fail(errDown)
+		expect(t, "after a downgrade", admitted(pro, "down", 1)+admitted(free, "down", 600), 1)
+		expect(t, "after an upgrade", admitted(free, "up", 1)+admitted(pro, "up", 600), 500)
+		expect(t, "of a balance that was seen", admitted(pro, "seen", 1)+admitted(free, "seen", 600), 49)
+	})
+}
+
+func TestARefusedTakeThatTheStoreRanLateIsRefunded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := &faultyBackend{}
+		l := limiterOn(openStore(t, backend, sluice.StoreConfig{}), "l", "100/month")
+		thaw := backend.freeze()
+		for range 3 {
+			expect(t, "unavailable", must(l.Take(t.Context(), "k", 30)).Unavailable(), true)
+		}
+		thaw()
+		rest(5 * time.Second)
+		expect(t, "left", must(l.Peek(t.Context(), "k", 0)).Remaining(), 100)
+	})
+}

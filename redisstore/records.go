@@ -77,7 +77,7 @@ func (s *server) UpdateEach(ctx context.Context, keys []string, fn func(i int, r
 	return swapEach(ctx, s.client, s.prefix, keys, fn)
 }
 
-// UpdateEach is as server's.
+// UpdateEach does on a cluster what it does on one server.
 func (c *cluster) UpdateEach(ctx context.Context, keys []string, fn func(i int, record *sluice.Record)) error {
 	return swapEach(ctx, c.client, c.prefix, keys, fn)
 }

@@ -16,7 +16,7 @@ import (
 func probeKeys(prefix string) []string {
 	keys := make([]string, 8)
 	for i := range keys {
-		keys[i] = prefix + "sluice~probe:" + strconv.Itoa(i)
+		keys[i] = prefix + remote.ProbeName + ":" + strconv.Itoa(i)
 	}
 	return keys
 }

@@ -21,7 +21,7 @@ groups:
         expr: increase(sluice_store_resets_total[1h]) > 0
         labels: {severity: critical}
         annotations:
-          summary: "The store of {{ $labels.instance }} has lost its data, so quotas have started again. Restore a backup."
+          summary: "The store of {{ $labels.instance }} has lost data, so quotas may have started again. Check whether to restore a backup."
 
       - alert: SluiceStoreEvicts
         expr: sluice_store_evicts == 1

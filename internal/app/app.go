@@ -167,10 +167,10 @@ func (a *App) CheckStore(ctx context.Context) {
 	}
 }
 
-// Owes reports whether the store has yet to be charged for what was admitted in its outage.
+// Owes reports whether the store has yet to be charged for what was admitted or settled in its outage.
 func (a *App) Owes() bool {
-	f := (*core.Store)(a.store.Store).Fallback()
-	return f != nil && f.Owed() > 0
+	store := (*core.Store)(a.store.Store)
+	return a.SharesStore() && (store.Fallback().Owed() > 0 || store.Remote().Stats.Postponed.Load() > 0)
 }
 
 // Close releases the store, and writes out the access log. Call it after the last request.

@@ -22,6 +22,7 @@ const (
 	overridesPatience = 30 * time.Second
 	// noticeTime lets every other replica poll, and so count a new one.
 	noticeTime    = fleet.PollInterval + 150*time.Millisecond
+	roomInterval  = 10 * time.Second
 	renewInterval = time.Minute
 	// goneAfter is the silence after which a replica counts as gone.
 	goneAfter = 4 * fleet.PublishInterval
@@ -85,6 +86,7 @@ func (a *App) joinFleet() {
 	first := []<-chan struct{}{a.repeat(fleet.PollInterval, a.syncOverrides)}
 	a.repeat(renewInterval, a.overrides.shared.Renew)
 	if !a.SharesStore() {
+		a.repeat(roomInterval, a.watchRoom())
 		<-first[0]
 		return
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/fleet"
 )
 
@@ -28,22 +29,21 @@ type evictionWatch struct {
 	untold atomic.Bool
 }
 
-func mindsEviction(cfg *config.Config) bool { return cfg.HasQuota() && !cfg.AllowEviction }
-
 // refuseEviction returns an error if a configuration's quotas would be on a Redis that can evict them.
 func (a *App) refuseEviction(cfg *config.Config) error {
-	if mindsEviction(cfg) {
-		asked := make(chan struct{})
-		go func() {
-			defer close(asked)
-			a.askOfEviction(context.Background())
-		}()
-		select {
-		case <-asked:
-		case <-time.After(evictionPatience):
-		}
+	if !cfg.HasQuota() || cfg.AllowEviction {
+		return nil
 	}
-	return a.evictionUnder(cfg)
+	asked := make(chan struct{})
+	go func() {
+		defer close(asked)
+		a.askOfEviction(context.Background())
+	}()
+	select {
+	case <-asked:
+	case <-time.After(evictionPatience):
+	}
+	return a.eviction.risk()
 }
 
 func (a *App) askOfEviction(ctx context.Context) {
@@ -56,21 +56,24 @@ func (a *App) askOfEviction(ctx context.Context) {
 	}
 }
 
-func (a *App) evictionUnder(cfg *config.Config) error {
-	if policy := a.eviction.policy.Load(); policy != nil && *policy != "" && mindsEviction(cfg) {
+func (w *evictionWatch) risk() error {
+	if policy := w.policy.Load(); policy != nil && *policy != "" {
 		return fmt.Errorf("this Redis has a maxmemory and the maxmemory-policy %s, so it can evict a quota, which would then be handed out again; "+
 			"set its maxmemory-policy to noeviction, or accept that risk with store.allow_eviction: true", *policy)
 	}
 	return nil
 }
 
-// watchEviction notices a Redis that was down at the start, or whose settings have changed since.
+// watchEviction notices a Redis that was down at the start, or whose settings have changed since. It also covers
+// the quotas that come from a lookup or an override.
 func (a *App) watchEviction(ctx context.Context) error {
-	cfg := a.Current().Config
-	if mindsEviction(cfg) && !a.eviction.untold.Load() {
-		a.askOfEviction(ctx)
+	var err error
+	if (*core.Store)(a.store.Store).HasQuotas() && !a.Current().Config.AllowEviction {
+		if !a.eviction.untold.Load() {
+			a.askOfEviction(ctx)
+		}
+		err = a.eviction.risk()
 	}
-	err := a.evictionUnder(cfg)
 	if known := a.monitor.StoreEvicts.Swap(err != nil); err != nil && !known {
 		a.Logger.Error("quotas are at risk", "error", err)
 	}
@@ -82,7 +85,8 @@ func (a *App) watchMarks(marks *fleet.Marks) func(context.Context) error {
 		lost, _ := marks.Check(ctx, time.Now()) // requests and the other loops report an outage
 		if lost {
 			a.monitor.StoreResets.Add(1)
-			a.Logger.Error("the store has come back empty, so its quotas, credit and bans are lost; restore a backup with sluice store copy", "store", a.StoreName())
+			a.clients.Rewrite()
+			a.Logger.Error("the store has come back empty or without its last writes, so usage, credit and bans may be lost; restore a backup with sluice store copy", "store", a.StoreName())
 		}
 		return nil
 	}

@@ -26,13 +26,15 @@ func quotaNames(cfg *config.Config) (names []string) {
 // whether the two are the same.
 func checkRenames(before []string, next *config.Config) error {
 	dropped := slices.IndexFunc(before, func(name string) bool { return next.StoredRule(name) == nil })
-	added := slices.IndexFunc(next.Rules, func(r *config.Rule) bool { return r.HasQuota && r.StoredAs == "" && !slices.Contains(before, r.Name) })
+	added := slices.IndexFunc(next.Rules, func(r *config.Rule) bool {
+		return r.HasQuota && r.StoredAs != r.Name && !slices.Contains(before, r.StoredName())
+	})
 	if dropped < 0 || added < 0 {
 		return nil
 	}
 	r := next.Rules[added]
-	return fmt.Errorf("%s: the quota of %q is gone and that of %q is new, so %w. If the rule was renamed, give it stored_as: %[2]s. If it is another rule, give it stored_as: %[3]s",
-		r.At, before[dropped], r.Name, errRenamed)
+	return fmt.Errorf("%s: no rule keeps the quota that is stored as %q, and the rule %q starts a new one, so %w. "+
+		"To keep the usage, give that rule stored_as: %[2]s. To start afresh, give it stored_as: %[3]s", r.At, before[dropped], r.Name, errRenamed)
 }
 
 // noteQuotas tells the store of a configuration's quotas, and so finds a rule that was renamed across a restart.

@@ -1,11 +1,13 @@
 package app
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/core"
 )
 
 // ErrCannotKeep is the error of a lasting override, on a gateway that could not have its default file.
@@ -19,7 +21,6 @@ func (a *App) useDefaultFile(cfg *config.Config) error {
 	err := a.store.Attach(cfg.DefaultFile, a.Logger)
 	switch {
 	case err == nil:
-		a.Logger.Info("keeping quotas, bans and overrides in a file", "store", stores.FileURL(cfg.DefaultFile))
 	case cfg.MustKeep():
 		return fmt.Errorf("quotas and grants need a store that lasts: %w. Set SLUICE_STATE_DIR to a folder of this gateway's own, or set store.url to "+
 			"another file:PATH, to a Redis or PostgreSQL that replicas share, or to memory, which forgets at a restart", err)
@@ -40,3 +41,15 @@ func (a *App) StoreName() string {
 
 // StoreLasts reports whether the store outlives the process.
 func (a *App) StoreLasts() bool { return a.SharesStore() || a.store.File() != nil }
+
+// watchRoom logs that new keys are being refused for lack of room.
+func (a *App) watchRoom() func(context.Context) error {
+	var logged int64
+	return func(context.Context) error {
+		if refused := (*core.Store)(a.store.Store).Memory().TurnedAway(); refused > logged {
+			a.Logger.Error("refusing new keys, as there is no room to keep their quotas; use a file or a shared store, or raise store.max_keys", "requests", refused-logged)
+			logged = refused
+		}
+		return nil
+	}
+}

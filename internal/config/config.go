@@ -174,9 +174,9 @@ func Parse(path string, data []byte, options Options) (*Config, error) {
 	return d.decode(root)
 }
 
-func (d *decoder) decode(root node) (*Config, error) {
+func (d *decoder) topFields() fields {
 	cfg := d.config
-	found := root.decode(d.gatewayOnly(fields{
+	return fields{
 		"name":                       set(&cfg.Name, oneLine),
 		"listen":                     set(&cfg.Listen, hostPort),
 		"tls":                        func(n node) { cfg.Certificate = keyPair(n, fields{}) },
@@ -202,7 +202,12 @@ func (d *decoder) decode(root node) (*Config, error) {
 		"tracing":                    d.decodeTracing,
 		// These depend on the above and on each other, whatever the file's order.
 		"admin": nil, "store": nil, "max_body": nil, "rules": nil, "default_rules": nil, "routes": nil, "envoy": nil,
-	}, gatewayKeys...), requiredKeys(root)...)
+	}
+}
+
+func (d *decoder) decode(root node) (*Config, error) {
+	cfg := d.config
+	found := root.decode(d.gatewayOnly(d.topFields(), gatewayKeys...), requiredKeys(root)...)
 	_, d.hasDecisions = found["decisions"]
 	_, d.hasEnvoy = found["envoy"]
 	cfg.InProcess = d.options.InProcess

@@ -70,7 +70,9 @@ func (c *Config) MustKeep() bool { return c.HasQuota() || c.Grants != nil }
 // keep, the default file.
 func (c *Config) ServedStore() stores.Config {
 	store := c.Store
-	if store.URL == "" && (c.MustKeep() || c.Admin.Listen != "" || slices.ContainsFunc(c.Rules, func(r *Rule) bool { return r.Ban.For > 0 })) {
+	// An operator or a lookup can give a key a quota that the file does not have.
+	mayGetQuotas := c.Admin.Listen != "" || c.Identity.APIKeys != nil && c.Identity.APIKeys.Lookup != nil
+	if store.URL == "" && (c.MustKeep() || mayGetQuotas || slices.ContainsFunc(c.Rules, func(r *Rule) bool { return r.Ban.For > 0 })) {
 		store.URL = stores.FileURL(c.DefaultFile)
 	}
 	return store
@@ -84,11 +86,13 @@ func LoadStore(path string) (stores.Config, error) {
 		return stores.Config{}, Errors{{Position{File: path}, err.Error()}}
 	}
 	if root, ok := d.document(path, data); ok {
-		for _, e := range root.entries(strings.ToLower) {
-			if strings.EqualFold(e.name, "store") {
-				d.decodeStore(e.value)
-			}
+		// A mistyped key must not send a restore to the default file.
+		known := d.topFields()
+		for name := range known {
+			known[name] = nil
 		}
+		known["store"] = d.decodeStore
+		root.decode(known)
 	}
 	if len(d.errors) > 0 {
 		return stores.Config{}, d.errors.sorted()

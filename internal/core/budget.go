@@ -77,6 +77,9 @@ func Compile(p Policy, s Settings) (*Budget, error) {
 	}
 	family := cmp.Or(s.Family, s.Name)
 	for _, l := range p.limits {
+		if l.Calendar != nil {
+			s.Store.hasQuotas.Store(true)
+		}
 		if l.Kind.Has(meter.Held) {
 			b.addSlots(family, l)
 		} else if !l.Kind.Has(meter.Rate) {

@@ -48,7 +48,7 @@ func (r *Result) deny() {
 }
 
 // denyPastRations replaces the refusal of a ration, which says nothing of when its quota has tokens. Any other
-// refusal stands in its place. full says that the fallback had no room for some ration.
+// refusal stands in its place. full says that the fallback could give some key no ration.
 func (rs Results) denyPastRations(full bool) {
 	var short []int
 	refused := false

@@ -14,9 +14,9 @@ import (
 // twinMicros is how far apart the two buckets of one request may have been written, on Redis Cluster.
 const twinMicros = 1_000_000
 
-// receiptSuffix names a copy of the old bucket as it was inherited, which lasts as long as that bucket.
+// inheritedSuffix names a copy of the old bucket as it was inherited, which lasts as long as that bucket.
 // The plan's bucket cannot show that it has inherited: after a reset it is full, and is soon forgotten.
-const receiptSuffix = "~inherited"
+const inheritedSuffix = "~inherited"
 
 // notInherited is a bit of a stored policy's Keep. A rule with plans sets it in its own bucket, which from
 // format 4 on holds only the balance of callers who have no plan.
@@ -63,15 +63,15 @@ func (b *Budget) inherit(ctx context.Context, rule *Budget, key string) error {
 	if err != nil || old.Policy == nil || old.Policy.Keep&notInherited != 0 || rule.hasRates(old.Policy) && !b.hasRates(old.Policy) {
 		return err
 	}
-	receipt := named(b.Settings.Name + receiptSuffix)
-	if inherited, err := get(receipt); err != nil || bytes.Equal(inherited, oldBytes) {
+	note := named(b.Settings.Name + inheritedSuffix)
+	if inherited, err := get(note); err != nil || bytes.Equal(inherited, oldBytes) {
 		return err
 	}
 	err = backend.Edit(ctx, b.profiles[0].StoredKey(key), func(stored []byte) ([]byte, time.Duration) { return heir(read(stored), old) })
 	if err != nil {
 		return err
 	}
-	return backend.Edit(ctx, receipt, func([]byte) ([]byte, time.Duration) {
+	return backend.Edit(ctx, note, func([]byte) ([]byte, time.Duration) {
 		return oldBytes, Duration(old.TTL(meter.Instant{Micros: old.At}))
 	})
 }

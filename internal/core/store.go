@@ -22,6 +22,8 @@ type Store struct {
 	remote *remote.Remote
 	clock  *claim.Clock
 	closed atomic.Bool
+	// hasQuotas is set once any budget on the store has had one.
+	hasQuotas atomic.Bool
 
 	backend  Backend
 	fallback *fallback.Fallback
@@ -90,6 +92,9 @@ func (s *Store) Remote() *remote.Remote { return s.remote }
 
 // Fallback returns what decides while a shared store fails, or nil.
 func (s *Store) Fallback() *fallback.Fallback { return s.fallback }
+
+// HasQuotas reports whether any budget on the store has had a quota.
+func (s *Store) HasQuotas() bool { return s.hasQuotas.Load() }
 
 // Clock returns the store's clock in this process.
 func (s *Store) Clock() *claim.Clock { return s.clock }

@@ -27,7 +27,10 @@ const (
 	readers    = 4
 )
 
-var errInUse = errors.New("another process is using it")
+var (
+	errInUse   = errors.New("another process is using it; stop that one, or use another file or a shared store")
+	errDamaged = errors.New("it is damaged, or is no store of Sluice's, and was left as it is; move it away, and restore any backup with sluice store copy")
+)
 
 // database is the connections to one file.
 type database struct {
@@ -35,6 +38,9 @@ type database struct {
 	get                  *sql.Stmt
 	// held is the transaction that keeps the lock.
 	held *sql.Tx
+	// path is the real one, and made is set if this process created the file.
+	path string
+	made bool
 }
 
 func connect(path, parameters string, connections int) *sql.DB {
@@ -48,19 +54,27 @@ func (d *database) open(path string) error {
 	err := d.connectTo(path)
 	if err != nil {
 		_ = d.close() // the first error says more
+		if d.made {
+			_ = os.Remove(d.path) // or the next start would find it damaged
+		}
+		if code := codeOf(err) & 0xff; code == codes.SQLITE_CANTOPEN || code == codes.SQLITE_READONLY {
+			err = fmt.Errorf("%w; this user must be able to write it, its %s file and their folder", err, lockSuffix)
+		}
 		return fmt.Errorf("cannot use %s: %w", path, err)
 	}
 	return nil
 }
 
-func (d *database) connectTo(path string) (err error) {
-	if err := createPrivate(path); err != nil {
+func (d *database) connectTo(path string) error {
+	created, err := createPrivate(path)
+	if err != nil {
 		return err
 	}
 	if path, err = realPath(path); err != nil {
 		return err
 	}
-	if err := createPrivate(path + lockSuffix); err != nil {
+	neverUsed, err := createPrivate(path + lockSuffix)
+	if err != nil {
 		return err
 	}
 	d.lock = connect(path+lockSuffix, "_pragma=journal_mode(off)&_txlock=exclusive", 1)
@@ -70,6 +84,11 @@ func (d *database) connectTo(path string) (err error) {
 		return err
 	}
 
+	// SQLite takes a file that was cut to nothing for a new one.
+	if info, err := os.Stat(path); err == nil && info.Size() <= 1 && !created && (!neverUsed || info.Size() > 0) {
+		return errDamaged
+	}
+	d.path, d.made = path, created
 	// A connection that cannot write leaves a damaged file as it is. Only one that can will undo a write that a
 	// crash has cut short.
 	empty, err := inspect(path, "mode=ro")
@@ -95,18 +114,23 @@ func (d *database) connectTo(path string) (err error) {
 
 // createPrivate makes an empty file, unless there is one. It must not open one that exists, since closing that
 // would drop the locks that SQLite holds on it in this process.
-func createPrivate(path string) error {
+func createPrivate(path string) (created bool, _ error) {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	} else if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("no file can be created in its folder: %w", failure.Err)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && !errors.Is(err, fs.ErrExist) {
+		return false, fmt.Errorf("no file can be created in its folder: %w", failure.Err)
+	} else if err != nil {
+		return false, nil
 	}
-	return file.Close()
+	return true, file.Close()
 }
 
 // realPath gives every name of a file the same lock.
 func realPath(path string) (string, error) {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return "", errors.New("there is no such file")
+	} else if err == nil && !info.Mode().IsRegular() {
+		return "", errors.New("it is a folder or a device, and no file")
+	}
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return "", err
@@ -131,7 +155,7 @@ func inspect(path, mode string) (empty bool, err error) {
 		(SELECT * FROM pragma_quick_check LIMIT 1)`).Scan(&application, &version, &tables, &verdict)
 	switch code := codeOf(err) & 0xff; {
 	case code == codes.SQLITE_NOTADB, code == codes.SQLITE_CORRUPT, err == nil && verdict != "ok":
-		return false, errors.New("it is damaged, or is no store of Sluice's; it was left as it is")
+		return false, errDamaged
 	case err != nil:
 		return false, err
 	case application != applicationID && (application != 0 || tables > 0):

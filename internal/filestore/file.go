@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -38,6 +39,8 @@ type File struct {
 	writing sync.Mutex
 	sweep   sweep
 	errors  atomic.Int64
+	// opened is nil once the path has been seen to lead elsewhere.
+	opened os.FileInfo
 
 	stop    chan struct{}
 	stopped chan error
@@ -53,11 +56,18 @@ func Attach(store *sluice.Store, path string, logger *slog.Logger) (*File, error
 	if err := f.readKeys(); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot read %s: %w", path, err), f.close())
 	}
+	if f.made {
+		f.logger.Info("created the store's file, so every key starts afresh")
+	}
+	f.opened, _ = os.Stat(f.path) // it has just been read
 	f.journal.start(inner.Memory().MaxKeys())
 	go f.writeRegularly()
 	inner.Memory().SetArchive(f)
 	return f, nil
 }
+
+// IsNew reports whether Attach has created the file.
+func (f *File) IsNew() bool { return f.made }
 
 // Errors counts the reads and writes that have failed.
 func (f *File) Errors() int64 { return f.errors.Load() }
@@ -72,13 +82,13 @@ func (f *File) wall() int64 {
 }
 
 // Keep implements memory.Archive.
-func (f *File) Keep(c claim.Claim) {
+func (f *File) Keep(c claim.Claim, must bool) bool {
 	var room [claim.MaxPlainKey]byte
 	record := unwritten{now: c.Now}
 	if c.Exists {
 		record.bucket = c.Bucket
 	}
-	f.journal.put(c.Profile.AppendStoredKey(room[:0], c.Key), &record, c.Is(meter.Pinned))
+	return f.journal.put(c.Profile.AppendStoredKey(room[:0], c.Key), &record, must)
 }
 
 // Recall implements memory.Archive.

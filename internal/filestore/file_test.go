@@ -87,7 +87,12 @@ func TestEvictionsAndRestartsChangeNoDecision(t *testing.T) {
 			policy, verb, n := policies[random.IntN(len(policies))], random.IntN(40), 1+random.Int64N(3)
 			var answers []string
 			for _, s := range []*sluice.Store{model, store} {
-				switch l := limiter(s, policy, sluice.Ban{After: 3, For: time.Hour}); verb {
+				ban := sluice.Ban{After: 3, For: time.Hour}
+				if strings.Contains(policy, "interval") {
+					// The file does not keep a full bucket that a ban has refused, and so not when its interval began.
+					ban = sluice.Ban{}
+				}
+				switch l := limiter(s, policy, ban); verb {
 				case 0:
 					answers = append(answers, describe(l.Credit(ctx, key, n)))
 				case 1:
@@ -123,7 +128,7 @@ func TestOnlyWhatMustLastIsWrittenAndExpiredRecordsAreSwept(t *testing.T) {
 	store, _ := mustOpen(t, path, sluice.StoreConfig{Clock: clock.Now})
 	for i := range 5000 {
 		must(limiter(store, "5/min", sluice.Ban{For: time.Hour}).Take(ctx, fmt.Sprint("short-", i), 1))
-		must(limiter(store, "5/month", sluice.Ban{}).Take(ctx, fmt.Sprint("refused-", i), 6))
+		must(limiter(store, "9/h, 5/month", sluice.Ban{}).Take(ctx, fmt.Sprint("refused-", i), 6))
 		must(limiter(store, []string{"5/h", "5/year"}[i%2], sluice.Ban{}).Take(ctx, fmt.Sprint("long-", i), 1))
 	}
 	store.Close(ctx)
@@ -184,5 +189,31 @@ func TestAnotherNameOfAFileHasTheSameLock(t *testing.T) {
 	}
 	if _, _, err := open(link, sluice.StoreConfig{}); err == nil || !strings.Contains(err.Error(), errInUse.Error()) {
 		t.Error(err)
+	}
+}
+
+func TestAFullJournalKeepsCreditAndTakesNoNewQuota(t *testing.T) {
+	path, ctx := newPath(t), t.Context()
+	store, file := mustOpen(t, path, sluice.StoreConfig{MaxKeys: 10})
+	daily := limiter(store, "10/day", sluice.Ban{})
+	must(daily.Credit(ctx, "rich", 5000))
+	must(file.writer.Exec("PRAGMA query_only = on"))
+	quota, admitted := limiter(store, "1/month", sluice.Ban{}), 0
+	for must(quota.Take(ctx, fmt.Sprint(admitted), 1)).Allowed() {
+		admitted++
+	}
+	if admitted > 2*mostBehind+1 || !must(daily.Take(ctx, "rich", 5000)).Allowed() {
+		t.Fatalf("%d keys were admitted, or the credit is gone", admitted)
+	}
+	for i := range 100 {
+		must(daily.Take(ctx, fmt.Sprint("evicts-", i), 1))
+	}
+	must(file.writer.Exec("PRAGMA query_only = off"))
+	if err := store.Close(ctx); err != nil {
+		t.Fatal(err)
+	}
+	store, _ = mustOpen(t, path, sluice.StoreConfig{})
+	if left := must(limiter(store, "10/day", sluice.Ban{}).Peek(ctx, "rich", 0)).Remaining(); left != 10 {
+		t.Errorf("%d are left", left)
 	}
 }

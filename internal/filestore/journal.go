@@ -61,24 +61,24 @@ func (j *journal) shardOf(key []byte) *journalShard {
 
 func (j *journal) isFull() bool { return j.count.Load() >= j.most }
 
-// put notes a record's state. A full journal takes only the records that it has, and those that are pinned:
-// Recall admits no new ones of those.
-func (j *journal) put(key []byte, record *unwritten, pinned bool) {
+// put notes a record's state. A full journal takes only those that it must: Recall admits no new quotas then.
+func (j *journal) put(key []byte, record *unwritten, must bool) (taken bool) {
+	if !must && j.isFull() {
+		return false
+	}
 	sh := j.shardOf(key)
 	sh.mu.Lock()
-	place := sh.fresh[string(key)]
-	added := place == nil && (pinned || !j.isFull() || sh.taken[string(key)] != nil)
-	if added {
+	place, found := sh.fresh[string(key)]
+	if !found {
 		place = &unwritten{}
 		sh.fresh[string(key)] = place
 	}
-	if place != nil {
-		*place = *record
-	}
+	*place = *record
 	sh.mu.Unlock()
-	if added && j.count.Add(1) > mostBehind {
+	if !found && j.count.Add(1) > mostBehind {
 		j.awaitWriter()
 	}
+	return true
 }
 
 func (j *journal) awaitWriter() {

@@ -1,7 +1,10 @@
 package filestore
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -34,16 +37,26 @@ func (f *File) writeRegularly() {
 			f.stopped <- err
 			return
 		}
+		f.checkPath()
 		failed := f.Failing()
 		written, err := f.flush()
 		switch {
 		case err != nil && !failed:
 			f.logger.Error("cannot write the store's file; limits hold in memory, but a restart would lose what is unwritten", "error", err)
 		case err == nil && failed:
-			f.logger.Info("the store's file is written again, and has everything")
+			f.logger.Info("the store's file is written again")
 		case err == nil:
 			f.sweepSome(written)
 		}
+	}
+}
+
+// checkPath notices a file that was removed or replaced, which SQLite would go on writing unseen.
+func (f *File) checkPath() {
+	if found, err := os.Stat(f.path); f.opened != nil && (errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(found, f.opened)) {
+		f.opened = nil
+		f.errors.Add(1)
+		f.logger.Error("the store's file has been removed or replaced; limits hold for now, but a restart will not find what is written from here on")
 	}
 }
 

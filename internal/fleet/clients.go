@@ -181,6 +181,17 @@ func (c *Clients) Retry() {
 	}
 }
 
+// Rewrite has Retry write all the terms that this replica knows, to a store that has lost its data.
+func (c *Clients) Rewrite() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, id := range c.cache.Keys() {
+		if _, listed := c.unwritten[id]; !listed && len(c.unwritten) < maxCachedClients {
+			c.unwritten[id], _ = c.cache.Peek(id)
+		}
+	}
+}
+
 // submit queues a read or, with terms, a write. It returns no job for a memory store.
 func (c *Clients) submit(id string, terms *Terms, awaited bool) (*clientJob, error) {
 	lasts, up := c.lasts(), c.up()

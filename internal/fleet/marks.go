@@ -17,21 +17,23 @@ import (
 const markPrefix = "sluice~mark:"
 
 // mark is a random text, which the first replica to find none leaves on a node. Written is in Unix milliseconds.
+// Count rises every few seconds, so a store that has gone back to a snapshot shows a lower one.
 type mark struct {
 	ID      string `json:"id"`
 	Written int64  `json:"written"`
+	Count   int64  `json:"count,omitempty"`
 }
 
-// Marks notices a store that has lost its data: its mark is gone, or another replica has left a new one.
+// Marks notices a store that has lost its data: its mark is gone, is a new one, or has gone back.
 type Marks struct {
 	store *sluice.Store
 
 	mu   sync.Mutex
-	seen map[string]string
+	seen map[string]mark
 }
 
-// NewMarks returns those of a shared store.
-func NewMarks(store *sluice.Store) *Marks { return &Marks{store: store, seen: map[string]string{}} }
+// NewMarks returns a watch on the marks of a shared store.
+func NewMarks(store *sluice.Store) *Marks { return &Marks{store: store, seen: map[string]mark{}} }
 
 // Check reports whether any node has lost its data since it was last checked. It is for one goroutine.
 func (m *Marks) Check(ctx context.Context, now time.Time) (lost bool, err error) {
@@ -48,11 +50,11 @@ func (m *Marks) checkNodes(ctx context.Context, now time.Time) (lost bool, _ err
 	var nodes errgroup.Group
 	for _, key := range (*core.Store)(m.store).Remote().KeyOnEachNode(markPrefix) {
 		nodes.Go(func() error {
-			id, err := m.read(ctx, key, now)
+			found, left, err := m.read(ctx, key, now)
 			m.mu.Lock()
 			defer m.mu.Unlock()
-			if err == nil {
-				lost, m.seen[key] = lost || m.seen[key] != "" && m.seen[key] != id, id
+			if last, seen := m.seen[key]; err == nil {
+				lost, m.seen[key] = lost || seen && (last.ID != found.ID || last.Count > found.Count), left
 			}
 			return err
 		})
@@ -61,14 +63,15 @@ func (m *Marks) checkNodes(ctx context.Context, now time.Time) (lost bool, _ err
 	return lost, err
 }
 
-func (m *Marks) read(ctx context.Context, key string, now time.Time) (string, error) {
-	var found mark
+// read returns a mark as it was found, and then as it was left.
+func (m *Marks) read(ctx context.Context, key string, now time.Time) (found, left mark, _ error) {
 	err := update(ctx, RecordsOf(m.store), []string{key}, func(records []sluice.Record) (err error) {
-		if found, err = decode[mark](records[0].Value); err == nil && now.Sub(time.UnixMilli(found.Written)) >= renewAfter {
-			found = mark{cmp.Or(found.ID, rand.Text()), now.UnixMilli()}
-			write(&records[0], encode(found), longTTL)
+		found, err = decode[mark](records[0].Value)
+		if left = found; err == nil && now.Sub(time.UnixMilli(found.Written)).Abs() >= PublishInterval/2 {
+			left = mark{cmp.Or(found.ID, rand.Text()), now.UnixMilli(), found.Count + 1}
+			write(&records[0], encode(left), longTTL)
 		}
 		return err
 	})
-	return found.ID, err
+	return found, left, err
 }

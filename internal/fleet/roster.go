@@ -31,7 +31,7 @@ type Census struct {
 	size, fewer int
 }
 
-// NewCensus returns that of the replica with some id.
+// NewCensus returns the census that one replica takes.
 func NewCensus(records sluice.Backend, id string) *Census {
 	return &Census{records: records, id: id, size: 1}
 }

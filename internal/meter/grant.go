@@ -17,6 +17,12 @@ func GrantLimit(tokens, expires int64) Limit {
 	return Limit{Name: "grant", Kind: Grant, Capacity: tokens, Tokens: tokens, Initial: tokens, Period: grantMargin, FirstRefill: expires + grantMargin}
 }
 
+// isGrant tells a decoded grant from the rate that it is stored as.
+func isGrant(p *Policy) bool {
+	l := &p.Limits[0]
+	return len(p.Limits) == 1 && l.Name == "grant" && l.Kind == Aligned && l.Period == grantMargin
+}
+
 type grantKind struct{ usual }
 
 func (grantKind) size() int                { return 2 }

@@ -9,7 +9,7 @@ func Outlives(stored []byte) bool {
 }
 
 // Merge returns what a store that has ours should keep, when it is given theirs under the same key. Of two
-// counts of one period of a quota, that is the larger. Otherwise it is the later write. A value that cannot
+// counts of a grant or of one period of a quota, that is the larger. Otherwise it is the later write. A value that cannot
 // be read loses to one that can.
 func Merge(ours, theirs []byte) []byte {
 	if len(ours) == 0 {
@@ -17,6 +17,7 @@ func Merge(ours, theirs []byte) []byte {
 	}
 	a, aErr := decodeAny(ours)
 	b, bErr := decodeAny(theirs)
+	theirsWins := b.At > a.At
 	switch {
 	case bErr != nil:
 		return ours
@@ -26,8 +27,10 @@ func Merge(ours, theirs []byte) []byte {
 		if merged, compared := mergeQuotas(a, b); compared {
 			return merged.Encode()
 		}
+	case isGrant(a.Policy) && a.Policy.SameLimits(b.Policy):
+		theirsWins = b.Left(0) < a.Left(0)
 	}
-	if b.At > a.At {
+	if theirsWins {
 		return theirs
 	}
 	return ours

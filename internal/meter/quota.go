@@ -1,5 +1,7 @@
 package meter
 
+import "cmp"
+
 // Calendar is a quota for each period of a calendar. Its numbers are the fields of quota, in order.
 const Calendar Kind = 4
 
@@ -253,14 +255,14 @@ func (b *Bucket) SetLeft(left int64, now Instant) {
 	q.into(r)
 }
 
-// mergeQuotas returns the larger count, if the two are of one period and differ. It keeps the larger
+// mergeQuotas returns the larger count, or else the later, if the two are of one period. It keeps the larger
 // credit, whichever count was given that.
 func mergeQuotas(a, b Bucket) (_ Bucket, compared bool) {
 	kept, other := quotaIn(a.record(Instant{})), quotaIn(b.record(Instant{}))
 	usage := func(q *quota) int64 { return q.used + q.creditUsed + q.booked }
-	if kept.end != other.end || usage(&kept) == usage(&other) {
+	if kept.end != other.end {
 		return a, false
-	} else if usage(&other) > usage(&kept) {
+	} else if cmp.Or(cmp.Compare(usage(&other), usage(&kept)), cmp.Compare(b.At, a.At)) > 0 {
 		a, kept, other = b, other, kept
 	}
 	kept.credit = min(max(kept.credit, other.credit+other.creditUsed-kept.creditUsed), MaxBalance)

@@ -96,6 +96,10 @@ func TestARestoreIntoALiveStoreLowersNoCount(t *testing.T) {
 	passed(30, "/more-before", g)
 	passed(3, "/more-after", g)
 	g.Admin(http.MethodPost, "/v1/buckets/credit", map[string]any{"rule": "quota", "key": "param:more-after", "tokens": 50}, nil)
+	grant := g.Grant("quota", "param:granted", 5)
+	g.Expect("200·4 200·3 200·2", "/granted", grant)
+	g.Admin(http.MethodPost, "/v1/buckets/credit", map[string]any{"rule": "quota", "key": "param:equal", "tokens": 50}, nil)
+	passed(2, "/equal", g)
 	g.Expect("200·2 200·1", "/slow/a")
 	block(g, "param:before")
 	copyStore(t, g.File(), backup)
@@ -105,11 +109,15 @@ func TestARestoreIntoALiveStoreLowersNoCount(t *testing.T) {
 	g = serve(t, config)
 	passed(5, "/more-before", g)
 	passed(9, "/more-after", g)
+	passed(2, "/equal", g)
+	g.Expect("200·4", "/granted", grant)
 	g.Expect("200·2", "/slow/a")
 	block(g, "param:after")
 	copyStore(t, backup, g.File())
 	expect(t, "the larger count of the backup", g.Balance("quota", "param:more-before"), 70)
 	expect(t, "the larger count of the store, with the backup's credit", g.Balance("quota", "param:more-after"), 141)
+	expect(t, "an equal count, with the backup's credit", g.Balance("quota", "param:equal"), 148)
+	g.Expect("200·1", "/granted", grant)
 	expect(t, "the later write", g.Balance("slow", "param:a"), 2)
 	awaitStatus(t, "/before", http.StatusForbidden, g)
 	g.Expect("403", "/after")
@@ -124,6 +132,9 @@ func TestACopyThatCannotWorkSaysWhy(t *testing.T) {
 		{"hazelcast://127.0.0.1:1", target, "cannot list its keys"},
 		{server.URL, "ignite://127.0.0.1:1", "cannot list its keys"},
 		{"mysql://a:a-secret@127.0.0.1:1", target, "want memory, file:PATH"},
+		{"host=db password=a-secret", target, "want memory, file:PATH"},
+		{server.URL, fileWith(t, "stor: "+server.URL), "stor"},
+		{"redis://:a-secret@" + testserver.FreeAddr(t), target, "cannot read"},
 		{"backup.db", target, "file:backup.db"},
 		{"missing.yaml", target, "missing.yaml"},
 		{target + "2", target, "no such file"},

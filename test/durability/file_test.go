@@ -68,6 +68,7 @@ func TestOnlyAGatewayWithSomethingToKeepMakesAFile(t *testing.T) {
 		{s.under("5/month") + "store: memory", ""},
 		{s.under("5/month"), "api.db"},
 		{s.under("5/s, ban: 1m"), "api.db"},
+		{s.under("5/s") + "identity: {api_keys: {lookup: {url: '" + s.url + "'}}}", "api.db"},
 		{s.under("5/s") + "grants: {secret: the secret that signs these grants}", "api.db"},
 		{s.under("5/s") + "store: 'file:other name%3F.db'", "other name?.db"},
 	} {
@@ -193,7 +194,8 @@ func TestADamagedFileIsLeftAsItIs(t *testing.T) {
 	g.Stop(syscall.SIGTERM)
 	sound := must(os.ReadFile(stateOf(g)))
 	for name, damaged := range map[string][]byte{
-		"text":       []byte("this is not a database, though it has the name of one\n"),
+		"text":    []byte("this is not a database, though it has the name of one\n"),
+		"emptied": nil, "one byte": sound[:1],
 		"cut short":  sound[:len(sound)/2],
 		"a bad head": append(bytes.Repeat([]byte{7}, 100), sound[100:]...),
 		"a bad page": append(bytes.Clone(sound[:len(sound)-4096]), bytes.Repeat([]byte{7}, 4096)...),
@@ -300,6 +302,7 @@ func TestARenamedRuleKeepsItsRecordsOrIsRefused(t *testing.T) {
 			expectIn(t, refused.Body, "stored_as: quota", "stored_as: "+name)
 		}
 
+		expect(t, "a mistyped stored_as", g.TryReload(named("monthly", ", stored_as: qouta")).Status, 409)
 		g.Reload(named("monthly", ", stored_as: quota"))
 		g.Restart(syscall.SIGTERM)
 		g.Expect("429·0", "/a")

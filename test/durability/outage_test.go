@@ -3,6 +3,7 @@ package durability
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -212,6 +213,14 @@ func TestAStoreThatComesBackEmptyIsNoticed(t *testing.T) {
 		server.URL:   func() { server.Restart(t) },
 		postgres.URL: func() { must(connect(t, postgres.URL).Exec(t.Context(), "DROP TABLE sluice_buckets")) },
 	}
+	snapshots := testserver.Redis(t)
+	empties[snapshots.URL] = func() {
+		mark := func() string { return snapshots.Command(t, "mget", "sluice:sluice~mark:0") }
+		snapshots.Command(t, "save")
+		saved := mark()
+		testserver.Eventually(t, "it has later writes", func() bool { return mark() != saved })
+		snapshots.Restart(t)
+	}
 	for i, node := range cluster.Nodes {
 		empties[fmt.Sprintf("{topology: cluster, prefix: 'p%d:', url: redis://%s}", i, cluster.Addrs[0])] = func() { node.Command(t, "flushall") }
 	}
@@ -246,4 +255,27 @@ func TestAPublicRoleCannotReachTheTable(t *testing.T) {
 		g.Expect("429·0", "/a")
 	}
 	expect(t, "rows that a granted role has", run("SET ROLE app; SELECT FROM by_hand WHERE key LIKE 'quota%'"), 1)
+}
+
+func TestAChargeThatMeetsOneDeadMasterIsMadeOnce(t *testing.T) {
+	testserver.Long(t)
+	const keys = 30
+	cluster, decisions := testserver.RedisCluster(t), testserver.FreeAddr(t)
+	g := serve(t, fmt.Sprintf("store: {topology: cluster, url: 'redis://%s'}\ndecisions: {listen: %q}\nrules: {quota: {limit: [5000/s, 1000/month]}}", cluster.Addrs[0], decisions))
+	charge := func(key, cost int) {
+		body := fmt.Sprintf(`{"claims": [{"rule": "quota", "key": "user:%d", "cost": %d}]}`, key, cost)
+		must(http.Post("http://"+decisions+"/v1/charge", "application/json", strings.NewReader(body))).Body.Close()
+	}
+	back := freezing(cluster.Nodes[1])()
+	for key := range keys {
+		charge(keys+key, 1) // these open the node's breaker
+	}
+	for key := range keys {
+		charge(key, 100)
+	}
+	back()
+	testserver.Eventually(t, "it owes nothing", func() bool { return g.Metric("sluice_quotas_owed") == 0 && g.Metric("sluice_store_up") == 1 })
+	for key := range keys {
+		expect(t, "used", used(g, fmt.Sprint("user:", key)), 100)
+	}
 }

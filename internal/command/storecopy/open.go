@@ -27,7 +27,8 @@ func Find(argument string) (store stores.Config, err error) {
 	case argument == "":
 		return store, errors.New("a store's name is empty")
 	case notURL == nil:
-	case strings.Contains(argument, "://"):
+	case strings.Contains(argument, "://"), strings.ContainsAny(argument, "=@") && !exists(argument):
+		// It is not quoted, since it may hold a password.
 		return store, notURL
 	case strings.HasSuffix(argument, ".db"):
 		return store, fmt.Errorf("write a store's file as file:%s", argument)
@@ -41,6 +42,11 @@ func Find(argument string) (store stores.Config, err error) {
 	}
 	store.Timeout = max(store.Timeout, leastTimeout)
 	return store, store.Check()
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // checkApart refuses a copy that would read what it has written.

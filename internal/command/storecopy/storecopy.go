@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -50,8 +51,20 @@ func Run(ctx context.Context, from, to stores.Config, progress io.Writer) (Total
 	}
 	c := copying{target: fleet.RecordsOf(target.Store), driver: driverOf(target), progress: progress, shown: time.Now()}
 	c.fleet = fleet.NewCopy(c.target)
+	if policy, _ := target.EvictionPolicy(ctx); policy != "" {
+		fmt.Fprintf(progress, "warning: %s can evict what is copied, under its maxmemory-policy %s\n", to.Redacted(), policy)
+	}
 	err = c.run(ctx, source, from.Redacted(), to.Redacted())
-	return c.Totals, cmp.Or(err, target.Close(context.WithoutCancel(ctx)))
+	err = cmp.Or(err, target.Close(context.WithoutCancel(ctx)))
+	switch empty := c.Records+c.Overrides == 0; {
+	case empty && err == nil:
+		fmt.Fprintf(progress, "warning: %s has no records; check its database, prefix or table\n", from.Redacted())
+	case empty && target.File() != nil && target.File().IsNew():
+		// It must not pass for a backup.
+		path, _ := to.Path() // it has been opened
+		_ = os.Remove(path)
+	}
+	return c.Totals, err
 }
 
 type copying struct {
@@ -108,7 +121,7 @@ func blame(doing, store string, err error) error {
 // sift returns the records of a page that are to be written, sorted and distinct as a Backend requires.
 func (c *copying) sift(page []remote.Listed) (kept []remote.Listed, err error) {
 	for _, record := range page {
-		wanted := meter.Outlives(record.Value) && !strings.HasPrefix(record.Key, "sluice~probe")
+		wanted := meter.Outlives(record.Value) && !strings.HasPrefix(record.Key, remote.ProbeName)
 		if fleet.Owns(record.Key) {
 			if wanted, err = c.fleet.Take(record.Key, record.Value); err != nil {
 				return nil, err

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/internal/store/remote"
 )
 
 // ErrWillNotTell is the error of a Redis that does not show its memory settings to this user.
@@ -52,6 +54,6 @@ func (s *Store) IsCluster(ctx context.Context, prefix string) bool {
 		return false
 	}
 	prefix = cmp.Or(prefix, DefaultPrefix)
-	err := client.MGet(ctx, prefix+"sluice~probe:0", prefix+"sluice~probe:1").Err()
+	err := client.MGet(ctx, prefix+remote.ProbeName+":0", prefix+remote.ProbeName+":1").Err()
 	return redis.HasErrorPrefix(err, "CROSSSLOT") || redis.HasErrorPrefix(err, "MOVED")
 }

@@ -40,7 +40,7 @@ var (
 	reloadsDesc = prometheus.NewDesc("sluice_config_reloads_total",
 		"Attempts to reload the configuration.", []string{"result"}, nil)
 	storeResetsDesc = prometheus.NewDesc("sluice_store_resets_total",
-		"Times that the shared store has come back empty.", nil, nil)
+		"Times that the shared store has come back empty, or without its last writes.", nil, nil)
 	storeEvictsDesc = prometheus.NewDesc("sluice_store_evicts",
 		"1 while Redis can evict quotas and the file does not allow that, and otherwise 0.", nil, nil)
 	fileErrorsDesc = prometheus.NewDesc("sluice_store_file_errors_total",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,16 +20,40 @@ const (
 	restFactor = 10
 	// A few batches at a time leave room for the callers who are waiting.
 	deliveriesAtOnce = 512
+	// A debt holds its key whole up to this size, since a client may choose the key.
+	maxCallersKey = 256
 )
 
 // change is what one decision without the store has done to a quota.
 type change struct {
 	profile *claim.Profile
-	key     string
+	// key is the stored one, and callersKey is as it was given.
+	key, callersKey string
 	// end is that of the period, and taken is negative for a refund.
 	end, taken int64
-	// surcharge is set for the part of a real cost that is over its estimate.
-	surcharge bool
+	owed       condition
+}
+
+// condition is when a change is owed. It depends on whether the store has run the request's own take after all.
+type condition uint8
+
+const (
+	always condition = iota
+	ifNotTaken
+	ifTaken
+	// ifKnown is for a refund, which must not give back what the store may never have been charged.
+	ifKnown
+)
+
+func conditionOf(verb meter.Verb) condition {
+	switch {
+	case verb.Has(meter.Returns):
+		return ifKnown
+	case verb.Has(meter.Corrects):
+		return always
+	default:
+		return ifNotTaken
+	}
 }
 
 // debt is what the store has yet to hear of one key's quota. Its change is the sum of those not yet sent.
@@ -42,7 +67,9 @@ type debt struct {
 type debts struct {
 	remote *remote.Remote
 	sender int64
-	count  atomic.Int64
+	// note hears of the balance that a debt has left in the store.
+	note  func(*claim.Claim)
+	count atomic.Int64
 	// sending lets one round run at a time, and guards lastNumber.
 	sending    sync.Mutex
 	lastNumber int64
@@ -71,15 +98,18 @@ func (t *debts) isClosed() bool {
 	return t.closed
 }
 
-// owe notes a change, given the store's failure of its request. The store may have run that request's take
-// after all, which must then not be charged again. While that is unknown, the take is not refunded either.
+// owe notes a change, given the store's failure of its request.
 func (t *debts) owe(c change, cause error) {
-	if c.surcharge {
+	if len(c.callersKey) > maxCallersKey {
+		c.callersKey = ""
+	}
+	c.callersKey = strings.Clone(c.callersKey)
+	if c.owed == always {
 		t.add(c)
 		return
 	}
 	remote.WhenKnown(cause, c.key, func(taken bool) {
-		if !taken || c.taken < 0 {
+		if c.owed == ifKnown || taken == (c.owed == ifTaken) {
 			t.add(c)
 		}
 	})
@@ -164,6 +194,8 @@ func (t *debts) conclude(some []*debt) {
 			t.remote.Stats.Lost.Add(1)
 		} else if d.sent != nil && d.sent.Err != nil {
 			continue
+		} else if d.sent != nil && d.taken == 0 && d.callersKey != "" {
+			t.note(&claim.Claim{Profile: d.profile, Key: d.callersKey, Op: d.sent.Op, Outcome: d.sent.Outcome})
 		}
 		if d.sent = nil; d.taken == 0 && t.byKey[d.key] == d {
 			delete(t.byKey, d.key)

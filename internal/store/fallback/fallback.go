@@ -22,18 +22,19 @@ type Fallback struct {
 	remote   *remote.Remote
 	clock    *claim.Clock
 	replicas atomic.Int64
-	// shares has the buckets that decide, and seen the store's own as it last showed them.
+	// shares has the buckets that decide. seen has copies of the store's buckets, from its last answers.
 	shares, seen *memory.Store
 	rations      rations
 	debts        debts
 }
 
-// New returns a fallback that keeps its buckets in shares. It has as many rations and debts at most.
+// New returns a fallback that keeps its buckets in shares. Past maxKeys rations or debts, it gives no new key a ration.
 func New(r *remote.Remote, shares *memory.Store, maxKeys int) *Fallback {
 	f := &Fallback{remote: r, clock: r.Local, shares: shares, seen: memory.NewCache(min(maxKeys, maxSeenKeys), r.Local)}
 	f.replicas.Store(1)
 	f.rations.most, f.rations.byKey = maxKeys, map[string]*ration{}
 	f.debts.remote, f.debts.sender, f.debts.byKey = r, claim.NewHolderID(), map[string]*debt{}
+	f.debts.note = f.noteQuota
 	return f
 }
 

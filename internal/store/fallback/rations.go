@@ -21,12 +21,25 @@ const (
 	blindParts = 100
 )
 
-// ration is what this replica may still give a key of its quota. It is fixed at the key's first request in an
+// ration is what this replica gives a key of its quota. Its basis is fixed at the key's first request in an
 // outage, since the other replicas are spending theirs. Times are on the replica's clock, but end is on the wall.
 type ration struct {
-	left, end, pausedUntil, usedAt int64
+	// surplus is the key's balance less its capacity, which is the same under any plan. blind says that the
+	// balance was old or unknown.
+	surplus, spent           int64
+	blind                    bool
+	end, pausedUntil, usedAt int64
 	// failedAt is the uptime at which the ration last decided because the store had failed.
 	failedAt time.Duration
+}
+
+// left returns what remains of the ration, under a quota that now reads as whole.
+func (r *ration) left(whole meter.Reading, replicas int64) int64 {
+	shared := max(0, whole.Capacity+r.surplus)
+	if r.blind {
+		shared = min(shared, (whole.Capacity+blindParts-1)/blindParts)
+	}
+	return min((shared+replicas-1)/replicas-r.spent, whole.Left)
 }
 
 // rations are by stored key.
@@ -57,7 +70,13 @@ func (f *Fallback) decideWithRations(claims []claim.Claim, cause error, decide f
 		}
 	}
 	if err := decide(); err != nil || !claim.Allowed(claims) {
-		return nil, err
+		// The store may yet run the take of a request that is refused here.
+		for i, r := range own {
+			if c := &claims[i]; r != nil && c.Op.Verb.Has(meter.Refusable) && c.Op.Verb != meter.TakeUpTo {
+				changes = append(changes, change{c.Profile.Whole, keys[i], c.Key, r.end, -c.Op.N, ifTaken})
+			}
+		}
+		return changes, err
 	}
 	for i, r := range own {
 		c := &claims[i]
@@ -68,22 +87,26 @@ func (f *Fallback) decideWithRations(claims []claim.Claim, cause error, decide f
 		if c.Op.Verb.Has(meter.Returns) && c.Op.Paid+c.Now.Skew >= r.end-c.Bucket.Read(0, c.Now).Period {
 			taken = -c.Op.N
 		}
-		r.left, r.pausedUntil = r.left-taken, c.Now.Micros+c.Bucket.Pause
+		r.spent, r.pausedUntil = r.spent+taken, c.Now.Micros+c.Bucket.Pause
 		if failure != errRecovering && c.Op.Verb.Has(meter.FallsBack) {
 			r.failedAt = f.clock.Uptime()
 		}
 		f.keepRation(keys[i], r)
 		if taken != 0 {
 			f.spendSeen(c, taken)
-			changes = append(changes, change{c.Profile.Whole, keys[i], r.end, taken, c.Op.Verb == meter.Surcharge})
+			changes = append(changes, change{c.Profile.Whole, keys[i], c.Key, r.end, taken, conditionOf(c.Op.Verb)})
 		}
 	}
 	return changes, nil
 }
 
 // load gives c a bucket that has only its key's ration, and returns that ration. A new one is not kept yet.
-// It returns nil if there is no room for one. The caller holds the lock.
+// It returns nil if the key can have none. The caller holds the lock.
 func (f *Fallback) load(c *claim.Claim, key string, failure *remote.Failure) *ration {
+	// A charge under the wrong billing day would give the key a wrong period, and a damaged record can take none.
+	if !c.Op.Verb.Has(meter.Corrects) && (failure.TermsUnknown && c.Profile.Policy.Limits[0].Calendar.ByBilling || errors.Is(failure.Cause, meter.ErrUnreadable)) {
+		return nil
+	}
 	f.seen.Get(c)
 	seen, seenAt := c.Bucket.Policy != nil && c.Bucket.Read(0, c.Now).End > c.Now.Micros+c.Now.Skew, c.Bucket.At
 	c.Bucket.Open(c.Profile.Policy, meter.Take, c.Now)
@@ -93,18 +116,13 @@ func (f *Fallback) load(c *claim.Claim, key string, failure *remote.Failure) *ra
 	case r == nil && max(len(f.rations.byKey), f.debts.len()) >= f.rations.most && !c.Op.Verb.Has(meter.Corrects):
 		return nil
 	default:
-		r = &ration{left: whole.Left, end: whole.End}
-		if !seen || cmp.Or(failure.Since, c.Now.Micros)-seenAt > freshFor.Microseconds() {
-			r.left = min(r.left, (whole.Capacity+blindParts-1)/blindParts)
-		}
-		replicas := f.replicas.Load()
-		r.left = (max(r.left, 0) + replicas - 1) / replicas
+		stale := cmp.Or(failure.Since, c.Now.Micros)-seenAt > freshFor.Microseconds()
+		r = &ration{surplus: whole.Left - whole.Capacity, blind: !seen || stale, end: whole.End}
 	}
 	r.usedAt = c.Now.Micros
-	left := min(r.left, whole.Left)
-	// While the store answers, other replicas are spending the whole balance. A charge under the wrong billing
-	// day would give the key a wrong period.
-	if failure.Busy || failure.TermsUnknown && c.Profile.Policy.Limits[0].Calendar.ByBilling {
+	left := r.left(whole, f.replicas.Load())
+	if failure.Busy {
+		// The store answers, so other replicas are spending the whole balance.
 		left = 0
 	}
 	if c.Bucket.Pause = max(c.Bucket.Pause, r.pausedUntil-c.Now.Micros); c.Bucket.Pause > 0 && c.Op.Verb.Has(meter.Refusable|meter.Waits) {

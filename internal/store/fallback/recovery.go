@@ -45,9 +45,9 @@ func (f *Fallback) Guard(claims []claim.Claim, now meter.Instant, ask func() err
 	defer f.rations.mu.Unlock()
 	for i, r := range held {
 		if r != nil && err != nil {
-			r.left += claims[i].Op.N
+			r.spent -= claims[i].Op.N
 		} else if r != nil {
-			r.left += claims[i].Op.N - claims[i].Result.Taken
+			r.spent -= claims[i].Op.N - claims[i].Result.Taken
 		}
 	}
 	return err
@@ -73,12 +73,12 @@ func (f *Fallback) reserve(claims []claim.Claim, now meter.Instant) (held []*rat
 		local := claim.Claim{Profile: c.Profile.Fallback, Key: c.Key, Op: c.Op, Outcome: claim.Outcome{Now: now}}
 		r := f.load(&local, key, outage)
 		if r != nil && c.Op.Verb == meter.TakeUpTo {
-			c.Op.N = max(1, min(c.Op.N, r.left))
+			c.Op.N = max(1, min(c.Op.N, local.Bucket.Available()))
 		}
-		if r == nil || r.left < c.Op.N {
+		if r == nil || local.Bucket.Available() < c.Op.N {
 			return held, errRecovering
 		}
-		r.left, held[i] = r.left-c.Op.N, r
+		r.spent, held[i] = r.spent+c.Op.N, r
 		f.keepRation(key, r)
 	}
 	return held, nil

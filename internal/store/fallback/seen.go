@@ -16,6 +16,7 @@ func (f *Fallback) Note(claims []claim.Claim) {
 		case c.Cached || c.Profile.Fallback == nil || c.Bucket.Policy == nil || c.OnSlots() || c.Reads():
 		case IsQuota(c):
 			f.noteQuota(c)
+			f.endRation(c)
 		default:
 			f.noteIfSpent(c)
 		}
@@ -28,7 +29,6 @@ func (f *Fallback) noteQuota(c *claim.Claim) {
 	seen.Now, seen.Result = f.clock.Now(), c.Result
 	seen.Bucket = c.Bucket.Share(seen.Profile.Policy, seen.Now)
 	f.seen.Put(&seen)
-	f.endRation(c)
 }
 
 // isSlow reports a rate whose every token counts as spent, since it would not refill within an outage.

@@ -12,8 +12,9 @@ import (
 type Archive interface {
 	// Recall returns c's bucket, which does not exist if the archive lacks it.
 	Recall(c claim.Claim) (meter.Bucket, error)
-	// Keep replaces the archive's copy with c.Bucket, or removes it if that does not exist.
-	Keep(c claim.Claim)
+	// Keep replaces the archive's copy with c.Bucket, or removes it if that does not exist. While it has no room,
+	// it takes only those that it must, and reports false for the rest.
+	Keep(c claim.Claim, must bool) bool
 }
 
 // SetArchive puts an archive behind the store. Each bucket reaches it when it is next written.
@@ -56,14 +57,21 @@ func profileOf(c *claim.Claim) *claim.Profile {
 // keep tells the archive of a write. Once it has a bucket it gets every later state, since an earlier one
 // could hold credit that has been spent.
 func (s *Store) keep(c *claim.Claim, e *entry) {
-	if archive := s.archive.Load(); archive != nil && (e.is(archived) || c.Bucket.Lasts(c.Now)) {
+	if archive := s.archive.Load(); archive != nil {
+		keepIn(*archive, c, e)
+	}
+}
+
+func keepIn(archive Archive, c *claim.Claim, e *entry) {
+	// A client whom another rule refuses must not fill the archive with full buckets.
+	untouched := c.Op.TurnsAway() && c.Result.Taken == 0 && c.Bucket.Unused(c.Now)
+	if (e.is(archived) || !untouched && c.Bucket.Lasts(c.Now)) && archive.Keep(*c, e.is(archived) || c.Is(meter.Pinned) || c.Bucket.HoldsCredit()) {
 		e.marks |= archived
-		(*archive).Keep(*c)
 	}
 }
 
 func (s *Store) forget(c *claim.Claim) {
 	if archive := s.Archive(); archive != nil && !c.OnSlots() {
-		archive.Keep(*c)
+		archive.Keep(*c, true)
 	}
 }

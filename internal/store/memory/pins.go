@@ -19,8 +19,9 @@ func (s *Store) TurnedAway() int64 { return s.turnedAway.Load() }
 
 func (s *Store) reserve() int64 { return max(1, s.maxKeys/reserveShare) }
 
+// pins leaves out shadow rules, which must not take the room of those that are enforced.
 func (s *Store) pins(p *claim.Profile) bool {
-	return p.Policy.Kind().Has(meter.Pinned) && !s.isCache && s.archive.Load() == nil
+	return p.Policy.Kind().Has(meter.Pinned) && !p.Spare && !s.isCache && s.archive.Load() == nil
 }
 
 // roomToPin returns ErrFull if c would create a pinned bucket for which a locked shard has no room. It

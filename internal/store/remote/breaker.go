@@ -25,8 +25,11 @@ const (
 	nodeKeyTries = 1024
 )
 
+// ProbeName begins the stored key of each probe.
+const ProbeName = "sluice~probe"
+
 // A probe writes, so that a store that is full or read-only stays down.
-var probeProfile = claim.NewProfile("sluice~probe", meter.NewPolicy(
+var probeProfile = claim.NewProfile(ProbeName, meter.NewPolicy(
 	[]meter.Limit{{Name: "probe", Kind: meter.Greedy, Capacity: 1, Tokens: 1, Period: meter.MinPeriod}},
 	meter.Terms{Keep: time.Second.Microseconds()},
 ))

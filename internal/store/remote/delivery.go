@@ -24,8 +24,9 @@ type Delivery struct {
 	Op  meter.Op
 	// Number is higher than that of any earlier delivery. The next on its record waits until it is confirmed.
 	Number int64
-	// Err is nil once the store has confirmed it.
-	Err error
+	// Err is nil once the store has confirmed it. Outcome then has the record.
+	Err     error
+	Outcome claim.Outcome
 }
 
 // Deliver sends some deliveries together, and waits for the store's answers.
@@ -35,7 +36,7 @@ func (r *Remote) Deliver(ctx context.Context, sender int64, deliveries []*Delive
 		// Nothing is sent for a period that has ended, so a receipt need last no longer than one.
 		period := d.Profile.Policy.Limits[0].Period
 		if receipts[period] == nil {
-			receipts[period] = ReceiptProfile(period)
+			receipts[period] = receiptProfile(period)
 		}
 		sum := sha256.Sum256([]byte(d.Key))
 		calls[i] = &Call{
@@ -46,12 +47,15 @@ func (r *Remote) Deliver(ctx context.Context, sender int64, deliveries []*Delive
 		r.submit(calls[i], false)
 	}
 	for i, call := range calls {
-		deliveries[i].Err = call.await(ctx, r.longestWait, r.overloaded)
+		d := deliveries[i]
+		if d.Err = call.await(ctx, r.longestWait, r.overloaded); d.Err == nil {
+			d.Outcome = call.Claims[0].Outcome
+		}
 	}
 }
 
-// ReceiptProfile returns that of receipts which last for some time.
-func ReceiptProfile(lasts int64) *claim.Profile {
+// receiptProfile returns the profile of receipts that last for some time.
+func receiptProfile(lasts int64) *claim.Profile {
 	limit := meter.Limit{Name: "receipt", Kind: meter.Receipt, Capacity: 1, Tokens: 1, Period: lasts}
 	return claim.NewProfile("sluice", meter.NewPolicy([]meter.Limit{limit}, meter.Terms{Keep: time.Hour.Microseconds()}))
 }

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -116,8 +117,9 @@ func (rc *refusalCache) renewed(entry *refusal, err error) {
 	if rc.young[entry.id] == entry || rc.old[entry.id] == entry {
 		rc.forget(entry.id)
 	}
-	if IsFailure(err) {
-		entry.renewalFailure = err
+	// Those who wait have sent nothing, so they do not share the fate of the call.
+	if failure, failed := errors.AsType[*Failure](err); failed {
+		entry.renewalFailure = failure
 	}
 	close(entry.renewal)
 }

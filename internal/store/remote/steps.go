@@ -45,17 +45,33 @@ func (r *Remote) doAcrossHashSlots(ctx context.Context, claims []claim.Claim, pa
 			}
 		}
 	default:
-		for _, g := range groups {
-			if err != nil && !g.claims[0].Durable() {
-				break
-			}
-			err = cmp.Or(send(ctx, g), err)
-		}
+		err = sendEach(ctx, groups, send)
 	}
 	for _, g := range groups {
 		for i, index := range g.indexes {
 			claims[index].Outcome = g.claims[i].Outcome
 		}
+	}
+	return err
+}
+
+// sendEach runs claims that nothing refuses. Its error tells which of them took effect before it.
+func sendEach(ctx context.Context, groups []hashSlotGroup, send func(context.Context, hashSlotGroup) error) (err error) {
+	var done []string
+	for _, g := range groups {
+		if err != nil && !g.claims[0].Durable() {
+			break
+		}
+		if failure := send(ctx, g); failure != nil {
+			err = failure
+			continue
+		}
+		for i := range g.claims {
+			done = append(done, g.claims[i].Profile.StoredKey(g.claims[i].Key))
+		}
+	}
+	if IsFailure(err) && done != nil {
+		return failedCall{err, done, &fate{known: true, taken: true}}
 	}
 	return err
 }

@@ -24,7 +24,7 @@ export function showHealth(stats, held) {
   showNotices([
     stats.store.up ? "" : "The store is down. Until it is back, each rule decides by its on_store_error.",
     stats.store.evicts ? "Redis can evict quotas, which would then be handed out again. Set its maxmemory-policy to noeviction." : "",
-    stats.store.resets > 0 ? "The store has come back empty, so earlier usage, credit and bans are lost. The log says when." : "",
+    stats.store.resets > 0 ? "The store has come back empty or without its last writes, so usage, credit and bans may be lost. The log says when." : "",
     stats.store.file_failing ? "The store's file cannot be written. Limits hold in memory, but a restart would lose what is unwritten." : "",
     stats.last_reload_failed ? "The last reload failed, so the configuration before it is still in force. The log says why." : "",
     stats.incomplete ? sentence(stats.incomplete) : "",
