@@ -21,6 +21,7 @@ type mapBackend struct {
 	values map[string][]byte
 	broken atomic.Bool
 	calls  atomic.Int64
+	store  *sluice.Store
 }
 
 func (b *mapBackend) Update(_ context.Context, keys []string, fn func(time.Time, []sluice.Record) error) error {
@@ -46,6 +47,7 @@ func (b *mapBackend) Update(_ context.Context, keys []string, fn func(time.Time,
 func twoReplicas(t *testing.T) (one, other *asking, backend *mapBackend) {
 	backend = &mapBackend{values: map[string][]byte{}}
 	store := must(sluice.NewStore(backend, sluice.StoreConfig{}))
+	backend.store = store
 	t.Cleanup(func() { store.Close(context.Background()) })
 	return newAskingOn(t, store), newAskingOn(t, store), backend
 }
@@ -124,7 +126,9 @@ func TestAWriteThatFailsFailsNoRequestAndIsRepairedByTheNextRefresh(t *testing.T
 	backend.broken.Store(true)
 	one.expect("real", "free", 1)
 	other.expectTerms("api_key:acme", "failed")
+	testserver.Eventually(t, "the breaker opens", func() bool { return !backend.store.Stats().Up })
 	backend.broken.Store(false)
+	testserver.Eventually(t, "the breaker closes", func() bool { return backend.store.Stats().Up })
 	other.expectTerms("api_key:acme", "unknown")
 	one.clock.Advance(15 * time.Second)
 	one.expect("real", "free", 2)
