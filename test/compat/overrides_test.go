@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"encoding/json"
 	"net/http"
 	"strings"
 	"testing"
@@ -188,7 +189,11 @@ func TestOverridesSetAtRunTimeStayInForceOverTheSameBalances(t *testing.T) {
 		set := func(key, limit, ttl string) {
 			s.Admin(http.MethodPut, "/v1/overrides", object{"rule": "api", "key": key, "limit": limit, "ttl": ttl, "note": "for " + key}, nil)
 		}
-		list := func() string { return s.Admin(http.MethodGet, "/v1/overrides", nil, nil) }
+		list := func() string {
+			var answer struct{ Overrides json.RawMessage }
+			s.Admin(http.MethodGet, "/v1/overrides", nil, &answer)
+			return string(answer.Overrides)
+		}
 		set("api_key:ann", "blocked", "")
 		set("api_key:bob", "60/3650d", "1h")
 		set("api_key:cat", "unlimited", "")
