@@ -190,11 +190,13 @@ func (t *debts) conclude(some []*debt) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, d := range some {
-		if d.sent != nil && errors.Is(d.sent.Err, meter.ErrUnreadable) {
+		switch {
+		case d.sent == nil:
+		case errors.Is(d.sent.Err, meter.ErrUnreadable):
 			t.remote.Stats.Lost.Add(1)
-		} else if d.sent != nil && d.sent.Err != nil {
+		case d.sent.Err != nil:
 			continue
-		} else if d.sent != nil && d.taken == 0 && d.callersKey != "" {
+		case d.taken == 0 && d.callersKey != "":
 			t.note(&claim.Claim{Profile: d.profile, Key: d.callersKey, Op: d.sent.Op, Outcome: d.sent.Outcome})
 		}
 		if d.sent = nil; d.taken == 0 && t.byKey[d.key] == d {
