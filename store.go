@@ -1,6 +1,7 @@
 package sluice
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/core"
+	"github.com/sluice/sluice/internal/store/claim"
 	"github.com/sluice/sluice/internal/store/remote"
 )
 
@@ -38,6 +40,9 @@ type StoreConfig struct {
 
 	// The rest is for shared stores only.
 
+	// KeySecret, of 32 bytes or more, stores hashed keys under an HMAC, so that whoever reads the
+	// store cannot test guesses against them. All who share the store need the same one.
+	KeySecret []byte
 	// Timeout is how long the store may leave a call unanswered. Delays in this
 	// process do not count, but no call waits for over four timeouts in all. The
 	// default is 250 ms.
@@ -63,6 +68,8 @@ func (cfg StoreConfig) check() error {
 		return fmt.Errorf("sluice: Timeout cannot be negative, as %s is", cfg.Timeout)
 	case cfg.SlotTTL != 0 && (cfg.SlotTTL < shortestSlotTTL || cfg.SlotTTL > longestSlotTTL):
 		return fmt.Errorf("sluice: SlotTTL must be from 100ms to 1d, not %s", cfg.SlotTTL)
+	case cfg.KeySecret != nil && len(cfg.KeySecret) < claim.MinSecretBytes:
+		return fmt.Errorf("sluice: KeySecret needs %d bytes or more, not %d", claim.MinSecretBytes, len(cfg.KeySecret))
 	case cfg.Replicas < 0:
 		return fmt.Errorf("sluice: Replicas cannot be negative, as %d is", cfg.Replicas)
 	}
@@ -83,7 +90,12 @@ func NewMemoryStore(cfg StoreConfig) (*Store, error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
-	return (*Store)(core.NewMemoryStore(cmp.Or(cfg.MaxKeys, defaultMaxKeys), cfg.Clock)), nil
+	return cfg.finish(core.NewMemoryStore(cmp.Or(cfg.MaxKeys, defaultMaxKeys), cfg.Clock)), nil
+}
+
+func (cfg StoreConfig) finish(s *core.Store) *Store {
+	s.SetSecret(bytes.Clone(cfg.KeySecret))
+	return (*Store)(s)
 }
 
 // NewStore returns a shared store on a Backend, and adds batching, a timeout, a
@@ -100,7 +112,7 @@ func NewStore(backend Backend, cfg StoreConfig) (*Store, error) {
 	if !onServer {
 		executor = adapter{backend}
 	}
-	return (*Store)(core.NewSharedStore(executor, adapter{backend}, remote.Config{
+	return cfg.finish(core.NewSharedStore(executor, adapter{backend}, remote.Config{
 		Timeout: cmp.Or(cfg.Timeout, defaultTimeout), SlotTTL: cmp.Or(cfg.SlotTTL, defaultSlotTTL), Clock: cfg.Clock,
 		Logger: cmp.Or(cfg.Logger, slog.Default()), RefusalCache: !cfg.DisableRefusalCache,
 	}, cmp.Or(cfg.MaxKeys, defaultMaxKeys), cmp.Or(cfg.Replicas, 1))), nil

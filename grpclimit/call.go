@@ -81,6 +81,14 @@ func admit(ctx context.Context, rules Rules, method string, seesHeaders bool, ne
 	return statusOf(answer.Header())
 }
 
+// identified returns the context that a handler gets of a call that no rule has seen yet.
+func identified(ctx context.Context, rules Rules, method string) context.Context {
+	sent := asRequest(ctx, method)
+	rules.Wrap(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { ctx = contextOf(r, sent) })).
+		ServeHTTP(middleware.Identifying{ResponseWriter: headersOnly{}}, sent)
+	return ctx
+}
+
 func asRequest(ctx context.Context, method string) *http.Request {
 	path := "/" + strings.TrimPrefix(method, "/")
 	r := &http.Request{

@@ -65,7 +65,7 @@ func (s admittedStream) SetTrailer(md metadata.MD) { s.ServerStream.SetTrailer(s
 // A message has no status of its own, so it is never refunded, and a rule with a SettleHeader fails the call.
 func PerMessage(rules Rules) grpc.StreamServerInterceptor {
 	return func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-		metered := &meteredStream{ServerStream: stream, rules: rules, method: info.FullMethod}
+		metered := &meteredStream{ServerStream: stream, rules: rules, method: info.FullMethod, identified: identified(stream.Context(), rules, info.FullMethod)}
 		err := handler(server, metered)
 		if refusal := metered.refusal.Load(); refusal != nil {
 			return *refusal
@@ -76,11 +76,14 @@ func PerMessage(rules Rules) grpc.StreamServerInterceptor {
 
 type meteredStream struct {
 	grpc.ServerStream
-	rules  Rules
-	method string
+	rules      Rules
+	method     string
+	identified context.Context
 	// refusal is atomic because a handler may receive on another goroutine.
 	refusal atomic.Pointer[error]
 }
+
+func (s *meteredStream) Context() context.Context { return s.identified }
 
 func (s *meteredStream) RecvMsg(message any) error {
 	if refusal := s.refusal.Load(); refusal != nil {
@@ -89,7 +92,7 @@ func (s *meteredStream) RecvMsg(message any) error {
 	if err := s.ServerStream.RecvMsg(message); err != nil {
 		return err
 	}
-	err := admit(s.Context(), s.rules, s.method, false, func(_ context.Context, w http.ResponseWriter) { beginResponse(w) })
+	err := admit(s.ServerStream.Context(), s.rules, s.method, false, func(_ context.Context, w http.ResponseWriter) { beginResponse(w) })
 	if err != nil {
 		s.refusal.Store(&err)
 	}

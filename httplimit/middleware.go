@@ -20,6 +20,10 @@ type Middleware struct {
 // holds its slots until its response ends, or until a connection that it hijacked is closed.
 func (m *Middleware) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, skips := w.(middleware.Identifying); skips {
+			next.ServeHTTP(w, r)
+			return
+		}
 		e := &middleware.Exchange{}
 		e.Begin(m.limits.Site, w, r)
 		defer e.End()

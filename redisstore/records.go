@@ -21,7 +21,9 @@ for i = 1, #KEYS do
   if (stored[i] or '') ~= ARGV[3 * i - 2] then return 0 end
 end
 for i = 1, #KEYS do
-  if ARGV[3 * i] ~= '0' then redis.call('SET', KEYS[i], ARGV[3 * i - 1], 'PX', ARGV[3 * i]) end
+  if ARGV[3 * i] == '0' then
+  elseif ARGV[3 * i - 1] == '' then redis.call('DEL', KEYS[i])
+  else redis.call('SET', KEYS[i], ARGV[3 * i - 1], 'PX', ARGV[3 * i]) end
 end
 return 1`
 
@@ -37,7 +39,7 @@ func (c *cluster) Update(ctx context.Context, keys []string, fn func(time.Time, 
 	return swap(ctx, c.client, c.prefix, keys, fn)
 }
 
-// swap is a compare-and-swap, as these records are seldom written. It gives the caller's time, and deletes nothing.
+// swap is a compare-and-swap, as these records are seldom written. It gives the caller's time.
 func swap(ctx context.Context, client redis.UniversalClient, prefix string, keys []string, fn func(time.Time, []sluice.Record) error) error {
 	prefixed, call := make([]string, len(keys)), []any{"eval", swapScript, len(keys)}
 	for i, key := range keys {

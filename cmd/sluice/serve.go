@@ -6,6 +6,7 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/command/daemon"
@@ -49,7 +50,10 @@ func newServe() *cobra.Command {
 		signal.Notify(hangups, syscall.SIGHUP)
 		// Without this, the process would die of SIGPIPE when the reader of its log exits.
 		signal.Ignore(syscall.SIGPIPE)
-		d, err := daemon.New(daemon.Options{Load: load, Hangups: hangups, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(), Version: version(), DefaultsToFile: true})
+		d, err := daemon.New(daemon.Options{
+			Load: load, Hangups: hangups, Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(), Version: version(), DefaultsToFile: true,
+			ShowsToken: isatty.IsTerminal(os.Stdout.Fd()),
+		})
 		if err != nil {
 			return err
 		}

@@ -20,7 +20,9 @@ static_resources:
                       status_on_error: {code: ServiceUnavailable}
                       # Add each header that your rules read. Envoy always sends Authorization.
                       allowed_headers:
-                        patterns: [{exact: x-forwarded-for}, {exact: x-api-key}, {exact: origin}, {exact: access-control-request-method}]
+                        patterns:
+                          [{exact: x-forwarded-for}, {exact: x-api-key}, {exact: origin}, {exact: access-control-request-method},
+                           {prefix: sluice-}, {prefix: sluice_}]
                       http_service:
                         # The timeout must be above the longest max_wait.
                         server_uri: {uri: "http://sluice", cluster: sluice, timeout: 65s}
@@ -28,6 +30,9 @@ static_resources:
                         authorization_request:
                           headers_to_add: [{key: Sluice-Token, value: change-me}]
                         authorization_response:
+                          # With identity.forward_headers, these say who is calling. They replace any that the client sent.
+                          allowed_upstream_headers:
+                            patterns: [{exact: sluice-user}, {exact: sluice-api-key-id}, {exact: sluice-tenant}, {exact: sluice-plan}]
                           allowed_client_headers_on_success:
                             patterns: [{prefix: x-ratelimit-}, {prefix: ratelimit}]
                   - name: router

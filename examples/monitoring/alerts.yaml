@@ -127,6 +127,13 @@ groups:
         annotations:
           summary: "Lookups of API keys fail or are held back, so keys that a replica has not seen have no identity."
 
+      - alert: SluiceKeyRefreshesHeldBack
+        expr: sum by (job) (rate(sluice_identity_failures_total{reason="refresh_held_back"}[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Refreshes of API keys cannot keep up, so a revoked key may work for longer than cache_ttl."
+
       - alert: SluiceConnectionsShed
         expr: sum by (job, instance, reason) (rate(sluice_connections_shed_total[5m])) > 1
         for: 10m

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -18,7 +17,6 @@ import (
 	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/fair"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/observe/counters"
@@ -50,7 +48,7 @@ type App struct {
 	store          *stores.Store
 	engine         engine.Engine
 	monitor        *counters.Monitor
-	bodies         *fair.Pool[netip.Prefix]
+	bodies         *request.BodyPool
 	accessOut      *logpipe.Writer
 	tracer         Tracer
 	current        atomic.Pointer[Generation]
@@ -62,11 +60,13 @@ type App struct {
 	defaultsToFile bool
 	// lacksFile is set if the default file could not be opened.
 	lacksFile atomic.Bool
+	// keysFault is set if the store has its records under other keys.
+	keysFault atomic.Pointer[error]
 
 	// changing orders reloads and Close.
-	changing  sync.Mutex
-	followers []func(*Generation)
-	closed    bool
+	changing            sync.Mutex
+	followers           []func(*Generation)
+	closed, keysChecked bool
 }
 
 // New returns an application. It waits only a moment for its store.
@@ -84,7 +84,8 @@ func New(cfg *config.Config, options Options) (*App, error) {
 	a.accessOut = logpipe.New(cmp.Or[io.Writer](options.AccessLog, os.Stdout), 0)
 	a.monitor.WatchLog("access", a.accessOut.Dropped)
 	records := fleet.RecordsOf(a.store.Store)
-	a.overrides.shared, a.fleet.reports, a.fleet.version = fleet.NewOverrides(records), fleet.NewReports[Report](records), options.Version
+	namingKeys := fleet.Encrypted(records, cfg.Store.Secret())
+	a.overrides.shared, a.fleet.reports, a.fleet.version = fleet.NewOverrides(namingKeys), fleet.NewReports[Report](namingKeys), options.Version
 	a.clients = fleet.NewClients(fleet.ClientsConfig{Store: a.store.Store, Timeout: cfg.Store.Timeout, Logger: a.Logger})
 	a.fleet.census = fleet.NewCensus(records, a.fleet.reports.ID)
 	a.fleet.ctx, a.fleet.stop = context.WithCancel(context.Background())
@@ -117,6 +118,9 @@ func (a *App) prepare(cfg *config.Config, old *Generation) (*Generation, error) 
 		return nil, err
 	}
 	if err = a.useDefaultFile(cfg); err == nil {
+		err = a.admitStoredKeys(cfg)
+	}
+	if err == nil {
 		err = a.admitQuotas(cfg, earlier)
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/middleware"
 	"github.com/sluice/sluice/internal/observe/accesslog"
 	"github.com/sluice/sluice/internal/observe/counters"
+	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
 	"github.com/sluice/sluice/internal/route"
 )
@@ -36,7 +37,9 @@ type Exchange struct {
 // Begin readies a zero Exchange. The caller defers End.
 func (e *Exchange) Begin(gen *Generation, w http.ResponseWriter, r *http.Request) {
 	e.Exchange.Begin(gen.Site, w, r)
-	e.gen, e.Finisher, e.Span = gen, e, gen.StartSpan(r.Header)
+	if e.gen, e.Finisher = gen, e; gen.Tracer != nil {
+		e.Span = gen.Tracer.Start(r.Header, request.Contains(gen.Config.Proxies.Trusted, e.Caller.Peer()))
+	}
 	if gen.access != nil {
 		e.started = time.Now()
 	}

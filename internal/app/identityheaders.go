@@ -2,6 +2,7 @@ package app
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,19 +12,37 @@ import (
 
 var identityHeaders = [...]string{"Sluice-User", "Sluice-Api-Key-Id", "Sluice-Tenant", "Sluice-Plan"}
 
+// identityIndex returns a header's place among the identityHeaders, or -1. Some servers take an underscore for a dash.
+func identityIndex(name string) int {
+	return slices.Index(identityHeaders[:], http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")))
+}
+
+func identityValues(who *request.Identity) [len(identityHeaders)]string {
+	return [...]string{who.User, who.APIKey, who.Tenant, cmp.Or(who.Plan, who.Client.Plan)}
+}
+
 // setIdentityHeaders replaces whatever a client has sent under their names.
 func setIdentityHeaders(header http.Header, who *request.Identity) {
-	for name := range header {
-		// Some servers take an underscore for a dash.
-		if slices.Contains(identityHeaders[:], http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))) {
-			delete(header, name)
-		}
-	}
-	for i, value := range [...]string{who.User, who.APIKey, who.Tenant, cmp.Or(who.Plan, who.Client.Plan)} {
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return identityIndex(name) >= 0 })
+	for i, value := range identityValues(who) {
 		if value != "" && request.IsHeaderValue(value) {
 			header[identityHeaders[i]] = []string{value}
 		}
 	}
+}
+
+// ForgedIdentity returns the name of an identity header in which a request says something that is not so, or "".
+// It is for forward-auth, which cannot remove one.
+func (e *Exchange) ForgedIdentity() string {
+	if !e.gen.Config.Identity.ForwardHeaders {
+		return ""
+	}
+	for name, values := range e.Request().Header {
+		if i := identityIndex(name); i >= 0 && slices.ContainsFunc(values, func(value string) bool { return value != identityValues(e.Caller.Identity())[i] }) {
+			return identityHeaders[i]
+		}
+	}
+	return ""
 }
 
 // AnswerIdentity sets the identity headers on a forward-auth response, from which the proxy copies them to

@@ -40,7 +40,7 @@ var errAmbiguousParam = errors.New("the path has an encoded slash or a backslash
 
 func (r *Route) keyedByParam(name string) bool {
 	return slices.ContainsFunc(r.Uses, func(use config.Use) bool {
-		return !use.Rule.Shadow && slices.Contains(slices.Concat(use.Rule.Key...), request.Source{Kind: "param", Name: name})
+		return !use.Rule.Shadow && use.Rule.Key.Has(func(s request.Source) bool { return s.Kind == "param" && s.Name == name })
 	})
 }
 

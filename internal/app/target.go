@@ -42,7 +42,13 @@ func (gen *Generation) Target(ctx context.Context, rule *middleware.Rule, key st
 		return t
 	}
 	var err error
-	if t.Clients, err = gen.Identifier.Clients(ctx, client); err != nil {
+	if t.Clients, err = gen.Identifier.Clients(ctx, client); t.Clients == nil {
+		// The caller may have sent the API key itself, which must not reach the store.
+		if holder := gen.Identifier.HolderOf(ctx, strings.TrimPrefix(client, "api_key:")); holder != nil {
+			t.Key, t.Clients, err = strings.Replace(t.Key, client, holder.Key(), 1), []identity.Client{*holder}, nil
+		}
+	}
+	if err != nil {
 		t.Doubt = &remote.Failure{Cause: err, TermsUnknown: true}
 	} else if t.Clients != nil {
 		t.Customer = t.Clients[0].Customer()

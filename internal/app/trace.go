@@ -10,8 +10,9 @@ import (
 // Tracer starts a span for each request. It is an interface so that a program that
 // imports rulefile compiles neither OpenTelemetry nor gRPC.
 type Tracer interface {
-	// Start continues the trace that a request's headers name, or begins one.
-	Start(http.Header) Span
+	// Start continues the trace that a request's headers name, or begins one. Only a trusted caller
+	// decides whether that is sampled.
+	Start(header http.Header, trusted bool) Span
 }
 
 // Span is one request's part in a trace.
@@ -33,10 +34,10 @@ type Traced struct {
 	Held time.Duration
 }
 
-// StartSpan returns nil if tracing is off.
+// StartSpan is for a call of another service. It returns nil if tracing is off.
 func (gen *Generation) StartSpan(header http.Header) Span {
 	if gen.Tracer == nil {
 		return nil
 	}
-	return gen.Tracer.Start(header)
+	return gen.Tracer.Start(header, true)
 }

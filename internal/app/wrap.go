@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/sluice/sluice/internal/middleware"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/route"
 )
@@ -12,6 +13,10 @@ import (
 func (a *App) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		gen := a.Current()
+		if _, skips := w.(middleware.Identifying); skips {
+			next.ServeHTTP(w, gen.identified(r))
+			return
+		}
 		if gen.IsForUsage(r) {
 			e := &Exchange{inProcess: true}
 			e.Begin(gen, w, r)
@@ -23,10 +28,7 @@ func (a *App) Wrap(next http.Handler) http.Handler {
 		routed := &http.Request{Method: r.Method, URL: r.URL, Host: r.Host, Header: r.Header, ContentLength: r.ContentLength}
 		found, err := gen.MatchAsSent(routed)
 		if errors.Is(err, route.ErrNoRoute) {
-			if gen.Config.Identity.ForwardHeaders {
-				r = withIdentity(r, new(gen.Identifier.Identify(&request.HTTP{Raw: r})))
-			}
-			next.ServeHTTP(w, r)
+			next.ServeHTTP(w, gen.identified(r))
 			return
 		}
 		e := &Exchange{Route: found, inProcess: true}
@@ -39,6 +41,14 @@ func (a *App) Wrap(next http.Handler) http.Handler {
 			e.Serve(e.identifying(next))
 		}
 	})
+}
+
+// identified returns a request that meets no rule, as its handler gets it.
+func (gen *Generation) identified(r *http.Request) *http.Request {
+	if !gen.Config.Identity.ForwardHeaders {
+		return r
+	}
+	return withIdentity(r, new(gen.Identifier.Identify(&request.HTTP{Raw: r})))
 }
 
 func (e *Exchange) identifying(next http.Handler) http.Handler {

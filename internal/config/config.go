@@ -59,7 +59,7 @@ type Config struct {
 	// CORS and UpstreamIdleTimeout are the defaults of every route.
 	CORS                response.CORS
 	UpstreamIdleTimeout time.Duration
-	// FastPath serves plain HTTP/1.1 without net/http's server and transport.
+	// FastPath serves plain HTTP/1.1 without net/http's server.
 	FastPath bool
 	// InProcess is as in the Options.
 	InProcess bool
@@ -114,6 +114,8 @@ type decoder struct {
 	hasDecisions bool
 	// hasEnvoy says that it is for Envoy's rate-limit service too.
 	hasEnvoy bool
+	// choseKeySecret says that the file has one, or declines to.
+	choseKeySecret bool
 	// afterRules are the steps that need the rules, whatever the file's order.
 	afterRules []func()
 	overrides  map[string]*core.Policy
@@ -247,6 +249,7 @@ func (d *decoder) decode(root node) (*Config, error) {
 	cfg.Rules = append(cfg.Rules, windows...)
 	d.settleListeners()
 	d.checkStoredNames()
+	d.checkKeySecret()
 	d.markQuotas()
 	cfg.DefaultFile = d.defaultFile(root.at.File)
 	if len(d.errors) > 0 {

@@ -33,7 +33,9 @@ type Descriptor struct {
 	RateLimit RateLimit
 	// ChargeAlways spends from the rule even into debt.
 	ChargeAlways bool
-	QuotaMode    bool
+	// KeepsAPIKey says that an api_key entry is no secret, and is stored as it is.
+	KeepsAPIKey bool
+	QuotaMode   bool
 	// ShareThreshold gives all the values that match a wildcard one count.
 	ShareThreshold bool
 	// Metadata holds only what JSON can.

@@ -155,11 +155,15 @@ func (t *treeDecoder) decodeDescriptor(n node, parentName string) *Descriptor {
 	d := &Descriptor{}
 	var shadow, forMetrics bool
 	found := t.decodeFields(n, fields{
-		"key":             set(&d.Key, text),
-		"value":           set(&d.Value, verbatim),
-		"rate_limit":      set(&d.RateLimit, t.rateLimit),
-		"rule":            func(n node) { d.Rule = t.ruleNamed(n) },
-		"charge":          set(&d.ChargeAlways, choice(map[string]bool{"if_allowed": false, "always": true})),
+		"key":        set(&d.Key, text),
+		"value":      set(&d.Value, verbatim),
+		"rate_limit": set(&d.RateLimit, t.rateLimit),
+		"rule":       func(n node) { d.Rule = t.ruleNamed(n) },
+		"charge":     set(&d.ChargeAlways, choice(map[string]bool{"if_allowed": false, "always": true})),
+		"hash_api_key": func(n node) {
+			hashes, ok := boolean(n)
+			d.KeepsAPIKey = ok && !hashes
+		},
 		"shadow_mode":     set(&shadow, boolean),
 		"quota_mode":      set(&d.QuotaMode, boolean),
 		"share_threshold": set(&d.ShareThreshold, boolean),
@@ -180,6 +184,8 @@ func (t *treeDecoder) decodeDescriptor(n node, parentName string) *Descriptor {
 		n.failf("shadow_mode and quota_mode need a rate_limit; a rule has mode: shadow")
 	case hasCharge && !hasRule:
 		charge.failf("needs a rule; a rate_limit always counts")
+	case found["hash_api_key"].yaml != nil && !hasRule:
+		found["hash_api_key"].failf("needs a rule; a rate_limit always hashes an API key")
 	case hasLimit:
 		d.Rule = t.addWindow(n, name, d.RateLimit)
 		d.Rule.Shadow, d.Rule.path = shadow, t.path
@@ -189,6 +195,11 @@ func (t *treeDecoder) decodeDescriptor(n node, parentName string) *Descriptor {
 		found["rule"].failf("the rule %q has a ban, and many clients share this descriptor, so one could ban them all", d.Rule.Name)
 	case d.Rule != nil:
 		t.use(d.Rule)
+		// With no identity.api_keys, no id is known.
+		if found["hash_api_key"].yaml == nil && t.config.Identity.APIKeys == nil && slices.ContainsFunc(t.path, func(d *Descriptor) bool { return d.Key == "api_key" }) {
+			d.Rule.Respelled = "now hashes each api_key that Envoy sends. If those are ids and no secrets, give its descriptor hash_api_key: false, " +
+				"which keeps their buckets. To start them afresh, give it hash_api_key: true"
+		}
 	}
 	t.decodeChildren(found["descriptors"], d, name)
 	return d

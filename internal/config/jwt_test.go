@@ -14,7 +14,7 @@ func parseWithJWT(jwt string) (*config.Config, error) {
 }
 
 func TestEachJWTProviderGetsTheClaimsThatRulesUse(t *testing.T) {
-	cfg, err := parseWithJWT("[{secret: s, issuer: [a, b]}, {secret: t, issuer: c}]")
+	cfg, err := parseWithJWT("[{secret: s, issuer: [a, b]}, {secret: t, issuer: c, name: c}]")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -33,6 +33,26 @@ func TestATokenMustFindOneJWTProvider(t *testing.T) {
 		"[{secret: s, issuer: a}, {secret: t, issuer: [b, a]}]": `an earlier provider has the issuer "a"`,
 		"{secret: s, issuer: []}":                               "needs a value",
 		"[]":                                                    "needs a value",
+	} {
+		if _, err := parseWithJWT(jwt); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s gives %v, want %q", jwt, err, want)
+		}
+	}
+}
+
+func TestAProviderMustSayWhoseTokensAndUsersItHas(t *testing.T) {
+	const keys = "jwks_url: 'https://login.test/keys'"
+	for jwt, want := range map[string]string{
+		"{" + keys + ", audience: shelf}":                                      "issuer: any",
+		"{" + keys + ", issuer: a}":                                            "audience: any",
+		"{" + keys + ", issuer: a, audience: []}":                              "needs a value",
+		"{" + keys + ", issuer: a, audience: [any, b]}":                        "cannot be one of several",
+		"{" + keys + ", issuer: ANY, audience: any}":                           "<nil>",
+		"[{secret: s, issuer: a}, {secret: t, issuer: any, name: b}]":          "needs an issuer",
+		"[{secret: s, issuer: a}, {secret: t, issuer: b}]":                     "needs a name",
+		"[{secret: s, issuer: a, name: x}, {secret: t, issuer: b, name: X}]":   `has the name "x" too`,
+		"[{secret: s, issuer: a}, {secret: t, issuer: b, name: 'x:y'}]":        "letters, digits",
+		"[{secret: s, issuer: a, shares_users: true}, {secret: t, issuer: b}]": "<nil>",
 	} {
 		if _, err := parseWithJWT(jwt); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s gives %v, want %q", jwt, err, want)

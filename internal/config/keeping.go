@@ -14,7 +14,8 @@ import (
 
 // This file says what a configuration needs its store to keep.
 
-const stateDirVariable = "SLUICE_STATE_DIR"
+// StateDirVariable names the folder for the files that a gateway makes.
+const StateDirVariable = "SLUICE_STATE_DIR"
 
 // defaultFile returns where a gateway that is given no store keeps its state. path is the configuration's own.
 func (d *decoder) defaultFile(path string) string {
@@ -25,7 +26,7 @@ func (d *decoder) defaultFile(path string) string {
 	if extension := filepath.Ext(path); extension != ".db" {
 		path = strings.TrimSuffix(path, extension)
 	}
-	if dir, _ := d.options.LookupEnv(stateDirVariable); dir != "" {
+	if dir, _ := d.options.LookupEnv(StateDirVariable); dir != "" {
 		path = filepath.Join(dir, filepath.Base(path))
 	}
 	return path + ".db"

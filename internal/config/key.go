@@ -32,6 +32,21 @@ func (k Key) Has(wanted func(request.Source) bool) bool {
 	return slices.ContainsFunc(slices.Concat(k...), wanted)
 }
 
+// setApart names each source whose keys an earlier alternative could have too, and reports whether there was one.
+// The fields of a body are ways to send one value, so they stay together.
+func (k Key) setApart() (changed bool) {
+	sameKind := func(a, b request.Source) bool { return a.Kind == b.Kind }
+	for i, sources := range k {
+		first := k[slices.IndexFunc(k, func(earlier []request.Source) bool { return slices.EqualFunc(earlier, sources, sameKind) })]
+		for j, s := range sources {
+			if !s.InBody() && s.Name != first[j].Name {
+				k[i][j].Apart, changed = true, true
+			}
+		}
+	}
+	return changed
+}
+
 // Compile returns the key as a rule takes it.
 func (k Key) Compile() request.Key {
 	alternatives := make([]request.Key, len(k))
@@ -110,11 +125,13 @@ func (d *decoder) checkSource(n node, s request.Source) bool {
 }
 
 // cannotBe says why no request can have a canonical key, or returns "".
-func (k Key) cannotBe(canonical string, prefixes request.Prefixes) string {
+func (k Key) cannotBe(canonical string, prefixes request.Prefixes, providers []string) string {
 	parts := request.SplitKey(canonical)
 	fits := slices.ContainsFunc(k, func(sources []request.Source) bool {
 		return slices.EqualFunc(sources, parts, func(s request.Source, part string) bool {
-			return part == "global" && s.Kind == part || strings.HasPrefix(part, s.Prefix()+":") && len(part) > len(s.Prefix())+1
+			prefix, value, _ := strings.Cut(part, ":")
+			_, provider, _ := strings.Cut(prefix, "@")
+			return part == "global" && s.Kind == part || prefix == s.PrefixUnder(provider) && value != "" && (provider == "" || slices.Contains(providers, provider))
 		})
 	})
 	if _, isNetwork := engine.NetworkOf(canonical); isNetwork && !fits {

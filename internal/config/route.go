@@ -49,10 +49,12 @@ type Route struct {
 	// ProxyKeys are those of the route's keys that only the proxy acts on.
 	ProxyKeys []string
 
-	Upstreams           []*url.URL
-	StripPrefix         string
-	Rewriter            route.Rewriter
-	RequestHeaders      http.Header
+	Upstreams      []*url.URL
+	StripPrefix    string
+	Rewriter       route.Rewriter
+	RequestHeaders http.Header
+	// Credentials are the names of those RequestHeaders that may be secrets.
+	Credentials         []string
 	ResponseHeaders     http.Header
 	PreserveHost        bool
 	Timeout             time.Duration
@@ -114,7 +116,7 @@ func (d *decoder) decodeRoute(n node, defaults []Use) *Route {
 			}
 		},
 		"rewrite":               func(n node) { decodeRewrites(n, &r.Rewriter) },
-		"request_headers":       set(&r.RequestHeaders, headerValues),
+		"request_headers":       r.decodeRequestHeaders,
 		"response_headers":      set(&r.ResponseHeaders, headerValues),
 		"preserve_host":         set(&r.PreserveHost, boolean),
 		"timeout":               set(&r.Timeout, duration(time.Millisecond, durations.Day)),
@@ -169,6 +171,20 @@ func decodeRewrites(n node, rewriter *route.Rewriter) {
 		item.decode(fields{"from": set(&from, text), "to": set(&to, verbatim)}, "from", "to")
 		if from != "" {
 			item.check(rewriter.AddRewrite(from, to))
+		}
+	}
+}
+
+// decodeRequestHeaders takes for a credential whatever has such a name, has an authentication scheme, or comes from a variable.
+func (r *Route) decodeRequestHeaders(n node) {
+	if r.RequestHeaders, _ = headerValues(n); len(r.RequestHeaders) == 0 {
+		return
+	}
+	for _, e := range n.entries(nil) {
+		name := http.CanonicalHeaderKey(e.name)
+		fromVariable := slices.ContainsFunc(e.value.items(), func(item node) bool { return envReference.MatchString(item.yaml.Value) })
+		if name != "Host" && (fromVariable || request.MayBeCredential(name, r.RequestHeaders[name])) {
+			r.Credentials = append(r.Credentials, name)
 		}
 	}
 }

@@ -38,6 +38,11 @@ type Rule struct {
 	WhenWords, UnlessWords string
 	// HasQuota says that the file gives some key a quota under the rule.
 	HasQuota bool
+	// Respelled is set if an earlier release gave some of the rule's callers other keys, and the file does not say
+	// whether to keep those. It says what to write.
+	Respelled string
+	// providers are the names that JWT providers have.
+	providers []string
 	// FromRequests marks the rule that stands for the limits that Envoy sends with its calls.
 	FromRequests bool
 	// path leads to the node of a rate_limit.
@@ -94,8 +99,10 @@ func checkName(e entry) {
 func (d *decoder) decodeRule(n node, r *Rule) {
 	var version uint32
 	var onChange sluice.OnChange
+	var sharesKeys bool
 	found := n.decode(fields{
 		"key":         set(&r.Key, d.key),
+		"shares_keys": set(&sharesKeys, boolean),
 		"reveal_key":  set(&r.RevealKey, boolean),
 		"limit":       set(&r.Policy, policy),
 		"plans":       func(n node) { r.Plans = d.decodePlans(n) },
@@ -141,6 +148,15 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 		"version":   set(&version, integer[uint32](0, math.MaxUint32)),
 	}, "limit")
 
+	for _, jwt := range d.config.Identity.JWT {
+		if jwt.Name != "" {
+			r.providers = append(r.providers, jwt.Name)
+		}
+	}
+	if !sharesKeys && r.Key.setApart() && found["shares_keys"].yaml == nil {
+		r.Respelled = "now keeps the sources in its key apart. To keep every bucket as it is, give it shares_keys: true. " +
+			"To start the later sources afresh, give it shares_keys: false"
+	}
 	r.Prefixes.IPv6 = cmp.Or(r.Prefixes.IPv6, d.config.Proxies.IPv6Prefix)
 	if overrides, ok := found["overrides"]; ok {
 		// A rule with no key of its own may be for the JSON API or for Envoy, whose calls bring any.
@@ -233,7 +249,7 @@ func decodeOverrides(n node, r *Rule, anySource bool) map[string]sluice.Policy {
 				e.key.failf("the key of an override needs its source, as in user:alice")
 			}
 		default:
-			if fault := r.Key.cannotBe(canonical, r.Prefixes); fault != "" {
+			if fault := r.CannotHave(canonical); fault != "" {
 				e.key.failf("no request has this key: %s", fault)
 			}
 		}
@@ -243,7 +259,18 @@ func decodeOverrides(n node, r *Rule, anySource bool) map[string]sluice.Policy {
 }
 
 // CannotHave says why no request can have a canonical key under the rule, or returns "".
-func (r *Rule) CannotHave(canonical string) string { return r.Key.cannotBe(canonical, r.Prefixes) }
+func (r *Rule) CannotHave(canonical string) string {
+	return r.Key.cannotBe(canonical, r.Prefixes, r.providers)
+}
+
+// KeyPrefixes returns the words that can start a source's keys under the rule.
+func (r *Rule) KeyPrefixes(s request.Source) []string {
+	prefixes := []string{s.Prefix()}
+	for _, provider := range r.providers {
+		prefixes = append(prefixes, s.PrefixUnder(provider))
+	}
+	return slices.Compact(prefixes)
+}
 
 // ListsPlan reports whether the rule has a limit for a plan, or a condition that names it.
 func (r *Rule) ListsPlan(plan string) bool {

@@ -70,7 +70,7 @@ func loadBeside(t *testing.T, identity, text string) (*config.Config, error) {
 
 const (
 	clientsFile = "{api_keys: {file: other}}"
-	jwksFile    = "{jwt: {jwks_file: other}}"
+	jwksFile    = "{jwt: {jwks_file: other, issuer: a, audience: b}}"
 )
 
 func TestAFileOfClientsAsPeopleSaveIt(t *testing.T) {

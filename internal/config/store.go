@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/request"
+	"github.com/sluice/sluice/internal/store/claim"
 	"github.com/sluice/sluice/pgstore"
 )
 
@@ -72,13 +75,14 @@ func (d *decoder) decodeStore(n node) {
 func (d *decoder) storeFields() fields {
 	s := &d.config.Store
 	return fields{
-		"url":      nil,
-		"timeout":  set(&s.Timeout, duration(time.Millisecond, time.Minute)),
-		"keep":     set(&d.keep, keepDuration),
-		"slot_ttl": set(&s.SlotTTL, duration(100*time.Millisecond, durations.Day)),
-		"replicas": set(&s.Replicas, integer(1, 1_000_000)),
-		"max_keys": set(&s.MaxKeys, integer(1, 1_000_000_000)),
-		"clock":    set(&s.LocalClock, choice(map[string]bool{"server": false, "local": true})),
+		"url":        nil,
+		"timeout":    set(&s.Timeout, duration(time.Millisecond, time.Minute)),
+		"keep":       set(&d.keep, keepDuration),
+		"slot_ttl":   set(&s.SlotTTL, duration(100*time.Millisecond, durations.Day)),
+		"replicas":   set(&s.Replicas, integer(1, 1_000_000)),
+		"max_keys":   set(&s.MaxKeys, integer(1, 1_000_000_000)),
+		"clock":      set(&s.LocalClock, choice(map[string]bool{"server": false, "local": true})),
+		"key_secret": d.decodeKeySecret,
 		"refusal_cache": func(n node) {
 			on, ok := boolean(n)
 			s.DisableRefusalCache = ok && !on
@@ -104,5 +108,30 @@ func (d *decoder) storeFields() fields {
 				n.check(err)
 			}
 		},
+	}
+}
+
+// decodeKeySecret never quotes the value. It reads none only as it is written, so that no variable can turn the secret off.
+func (d *decoder) decodeKeySecret(n node) {
+	d.choseKeySecret = true
+	if secret, ok := text(n); !ok || strings.EqualFold(n.yaml.Value, "none") {
+		return
+	} else if d.config.Store.KeySecret = secret; len(secret) < claim.MinSecretBytes {
+		n.failf("needs %d bytes or more, as from openssl rand -hex 32", claim.MinSecretBytes)
+	}
+}
+
+// checkKeySecret refuses to put the plain hashes of passwords where others can read them.
+func (d *decoder) checkKeySecret() {
+	if kind, err := d.config.Store.Kind(); d.choseKeySecret || err != nil || kind == stores.Memory || kind == stores.File {
+		return
+	}
+	for _, r := range d.config.Rules {
+		if r.Key.Has(func(s request.Source) bool {
+			return s.Header() == "Authorization" || s.Header() == "Proxy-Authorization"
+		}) {
+			d.fail(r.At, fmt.Sprintf("the rule %q is keyed by a header that can hold a password, which whoever reads the store could guess from its hash. "+
+				"Set store.key_secret to 32 random bytes or more and, if the store is in use, run sluice store seal. To accept that risk, write key_secret: none", r.Name))
+		}
 	}
 }

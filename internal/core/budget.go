@@ -106,11 +106,17 @@ func alone(l meter.Limit, keep time.Duration) *meter.Policy {
 	return meter.NewPolicy([]meter.Limit{l}, meter.Terms{Keep: MicrosUp(keep)})
 }
 
-func (b *Budget) add(name string, policy *meter.Policy) *claim.Profile {
+func (b *Budget) newProfile(name string, policy *meter.Policy) *claim.Profile {
 	profile := claim.NewProfile(name, policy)
+	profile.Secret = b.Settings.Store.secret
+	return profile
+}
+
+func (b *Budget) add(name string, policy *meter.Policy) *claim.Profile {
+	profile := b.newProfile(name, policy)
 	profile.Handling = b.Settings.Handling
 	if s := &b.Settings; s.Store.remote != nil && (s.OnStoreError == Local || s.OnStoreError == Allow && policy.Kind().Has(meter.Held)) {
-		profile.Fallback = claim.NewProfile(name, policy)
+		profile.Fallback = b.newProfile(name, policy)
 		profile.Fallback.Whole = profile
 	}
 	b.profiles = append(b.profiles, profile)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/meter"
-	"github.com/sluice/sluice/internal/store/claim"
 	"github.com/sluice/sluice/internal/store/remote"
 )
 
@@ -43,7 +42,7 @@ func (b *Budget) Inherit(ctx context.Context, rule *Budget, key string) error {
 
 func (b *Budget) inherit(ctx context.Context, rule *Budget, key string) error {
 	backend := b.Settings.Store.backend
-	named := func(name string) string { return claim.NewProfile(name, b.profiles[0].Policy).StoredKey(key) }
+	named := func(name string) string { return b.newProfile(name, b.profiles[0].Policy).StoredKey(key) }
 	get := func(name string) (value []byte, _ error) {
 		err := backend.Edit(ctx, name, func(stored []byte) ([]byte, time.Duration) {
 			value = bytes.Clone(stored)

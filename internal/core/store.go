@@ -21,6 +21,7 @@ type Store struct {
 	single *memory.Single
 	remote *remote.Remote
 	clock  *claim.Clock
+	secret claim.Secret
 	closed atomic.Bool
 	// hasQuotas is set once any budget on the store has had one.
 	hasQuotas atomic.Bool
@@ -73,6 +74,9 @@ func NewSharedStore(executor remote.Executor, backend Backend, cfg remote.Config
 
 // Valid reports whether s came from a constructor.
 func (s *Store) Valid() bool { return s.clock != nil }
+
+// SetSecret must come before the first Compile.
+func (s *Store) SetSecret(secret claim.Secret) { s.secret = secret }
 
 // Backend returns nil unless replicas can share the store.
 func (s *Store) Backend() Backend { return s.backend }

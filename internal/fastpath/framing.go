@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // framing is how a response tells the client where it ends. It decides as net/http's server does.
@@ -27,8 +29,6 @@ type framing struct {
 	framed, chunked bool
 }
 
-func isFraming(name string) bool { return name == "Content-Length" || name == "Transfer-Encoding" }
-
 func (f *framing) allowsBody() bool {
 	return f.status != http.StatusNoContent && f.status != http.StatusNotModified
 }
@@ -38,17 +38,17 @@ func (f *framing) beginHead(to []byte, status int, header http.Header) []byte {
 	f.status, f.announced = status, header["Trailer"]
 	lengths, hasLength := header["Content-Length"]
 	if hasLength {
-		if length, err := strconv.ParseUint(first(lengths), 10, 63); err == nil {
+		if length, err := strconv.ParseUint(wire.First(lengths), 10, 63); err == nil {
 			f.length, f.statedLength = int64(length), lengths[0]
 		}
 	}
 	_, hasType := header["Content-Type"]
 	f.mayStateLength = !hasLength && len(f.announced) == 0 && f.allowsBody()
-	f.mayGuessType = !hasType && first(header["Content-Encoding"]) == ""
-	f.closes = f.closes || first(header["Connection"]) == "close"
+	f.mayGuessType = !hasType && wire.First(header["Content-Encoding"]) == ""
+	f.closes = f.closes || wire.First(header["Connection"]) == "close"
 
-	to = appendFields(appendStatusLine(to, status), header, func(name string) bool {
-		return isFraming(name) || name == "Connection" && f.closes || name == "Content-Type" && status == http.StatusNotModified
+	to = wire.AppendFields(appendStatusLine(to, status), header, func(name string) bool {
+		return wire.IsFraming(name) || name == "Connection" && f.closes || name == "Content-Type" && status == http.StatusNotModified
 	})
 	if f.mayStateLength {
 		for name := range header {
@@ -69,14 +69,14 @@ func (f *framing) endHead(to, start []byte, whole bool) []byte {
 		f.length = int64(len(start))
 	}
 	if f.mayGuessType && len(start) > 0 {
-		to = appendField(to, "Content-Type", http.DetectContentType(start))
+		to = wire.AppendField(to, "Content-Type", http.DetectContentType(start))
 	}
 	switch {
 	case !f.allowsBody():
 	case f.statedLength != "":
-		to = appendField(to, "Content-Length", f.statedLength)
+		to = wire.AppendField(to, "Content-Length", f.statedLength)
 	case f.length >= 0:
-		to = appendLength(to, f.length)
+		to = wire.AppendLength(to, f.length)
 	case !f.isHead:
 		f.chunked = true
 		to = append(to, "Transfer-Encoding: chunked\r\n"...)

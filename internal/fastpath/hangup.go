@@ -5,6 +5,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/sluice/sluice/internal/wire"
 )
 
 // hangupWatch reads from the client while a slow request runs, which is the only way to learn that it has left.
@@ -22,9 +24,9 @@ type hangupWatch struct {
 func (c *conn) startWatching() {
 	if h := &c.hangup; h.timer == nil {
 		h.ended = make(chan struct{}, 1)
-		h.timer = time.AfterFunc(watchAfter, c.watch)
+		h.timer = time.AfterFunc(wire.WatchAfter, c.watch)
 	} else {
-		h.timer.Reset(watchAfter)
+		h.timer.Reset(wire.WatchAfter)
 	}
 }
 

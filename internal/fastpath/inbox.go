@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -108,7 +110,7 @@ func (in *inbox) plainRequest() *http.Request {
 		if !in.await(end, time.Now().Add(bodyPatience)) {
 			return nil
 		}
-		// It is a copy, as net/http's transport may read on after the handler has returned.
+		// It is a copy, as the inbox takes the next request while this one runs.
 		r.Body = &body{bytes.Clone(in.data[head:end])}
 	}
 	in.drop(end)
@@ -131,7 +133,7 @@ func isPlain(r *http.Request) bool {
 				return false
 			}
 		}
-		if !validField(name, values) {
+		if !wire.ValidField(name, values) {
 			return false
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // Listener returns a listener for server.Serve that serves connections itself.
 // For TLS, socket comes from tls.NewListener.
 //
-// The server must have a Handler, BaseContext, ConnContext, ConnState, ErrorLog,
+// The server must have a Handler, ConnContext, ConnState, ErrorLog,
 // ReadHeaderTimeout and IdleTimeout. ConnState hears only of StateActive and
 // StateIdle. The caller closes the connections that are open when the server stops.
 //
@@ -49,8 +49,7 @@ func (l listener) Accept() (net.Conn, error) {
 }
 
 func (l listener) serve(socket net.Conn) {
-	ctx := context.WithValue(l.server.BaseContext(l), http.ServerContextKey, l.server)
-	ctx = context.WithValue(l.server.ConnContext(ctx, socket), http.LocalAddrContextKey, socket.LocalAddr())
+	ctx := context.WithValue(l.server.ConnContext(context.Background(), socket), http.LocalAddrContextKey, socket.LocalAddr())
 	c := &conn{server: l.server, socket: socket, remoteAddr: socket.RemoteAddr().String()}
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	defer c.cancel()

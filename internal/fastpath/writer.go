@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/sluice/sluice/internal/wire"
 )
 
 const (
@@ -76,7 +78,7 @@ func (w *writer) WriteHeader(status int) {
 	case status < 100 || status > 999 || status == http.StatusSwitchingProtocols:
 		panic("fastpath: invalid status " + strconv.Itoa(status))
 	case status < http.StatusOK:
-		w.head = appendFields(appendStatusLine(w.head[:0], status), w.header, isFraming)
+		w.head = wire.AppendFields(appendStatusLine(w.head[:0], status), w.header, wire.IsFraming)
 		_, _ = w.out.Write(append(w.head, "\r\n"...)) // the buffer keeps its error for the next write
 		_ = w.out.Flush()
 	default:
@@ -138,7 +140,7 @@ func (w *writer) sendBody(p []byte) (err error) {
 		_, err = w.out.Write(p)
 		return err
 	}
-	_, _ = w.out.Write(append(strconv.AppendInt(w.out.AvailableBuffer(), int64(len(p)), 16), "\r\n"...)) // the last write repeats an error
+	_, _ = w.out.Write(wire.AppendChunkSize(w.out.AvailableBuffer(), len(p))) // the last write repeats an error
 	_, _ = w.out.Write(p)
 	_, err = w.out.WriteString("\r\n")
 	return err
@@ -148,7 +150,7 @@ func (w *writer) sendBody(p []byte) (err error) {
 func (w *writer) finish() (reusable bool) {
 	w.sendHead(true)
 	if w.chunked {
-		w.head = appendFields(append(w.head[:0], "0\r\n"...), w.trailers(), func(string) bool { return false })
+		w.head = wire.AppendFields(append(w.head[:0], "0\r\n"...), w.trailers(), func(string) bool { return false })
 		_, _ = w.out.Write(append(w.head, "\r\n"...)) // the flush repeats an error
 	}
 	wrongLength := !w.isHead && w.allowsBody() && w.length >= 0 && w.written != w.length

@@ -1,12 +1,14 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/store/claim"
 )
 
 // Owns reports whether a stored key is one of this package's.
@@ -16,29 +18,44 @@ func Owns(key string) bool {
 
 // Copy takes one store's records of the fleet to another. Overrides go in one by one, since both stores may
 // have some. The replicas' reports and the marks stay behind.
-type Copy struct{ overrides *Overrides }
+type Copy struct {
+	secret claim.Secret
+	taken  *Overrides
+}
 
-// NewCopy returns a copy to some store.
-func NewCopy(to sluice.Backend) Copy { return Copy{NewOverrides(to)} }
+// NewCopy returns a copy from a store that may be written under a secret.
+func NewCopy(secret claim.Secret) *Copy { return &Copy{secret: secret, taken: NewOverrides(nil)} }
 
 // Take is given each record that the package Owns. It reports whether the caller is to write that, with Merge.
-func (c Copy) Take(key string, value []byte) (write bool, _ error) {
+func (c *Copy) Take(key string, value []byte) (write bool, _ error) {
+	if key == secretKey {
+		return false, compareSecret(value, c.secret)
+	}
 	var number int
 	if _, err := fmt.Sscanf(key, indexKey+"/%d", &number); err != nil || number < 0 || number >= shardCount {
 		return key == quotasKey || strings.HasPrefix(key, termsPrefix), nil
 	}
+	if c.secret != nil {
+		value = decrypt(cipherOf(c.secret), value)
+	}
 	found, err := decode[shard](value)
-	if err != nil {
+	switch {
+	case bytes.HasPrefix(value, []byte(encryptedTag)) && c.secret == nil:
+		return false, ErrNeedsSecret
+	case bytes.HasPrefix(value, []byte(encryptedTag)):
+		return false, ErrOtherSecret
+	case err != nil:
 		return false, fmt.Errorf("%s: %w", key, err)
 	}
-	c.overrides.adopt([]int{number}, []shard{found})
+	c.taken.adopt([]int{number}, []shard{found})
 	return false, nil
 }
 
-// Finish writes the overrides, and returns them.
-func (c Copy) Finish(ctx context.Context) ([]Override, error) {
-	taken := c.overrides.All()
-	return taken, c.overrides.Sync(ctx)
+// Finish writes the overrides to a store, and returns them.
+func (c *Copy) Finish(ctx context.Context, to sluice.Backend) ([]Override, error) {
+	taken := c.taken.All()
+	c.taken.records = to
+	return taken, c.taken.Sync(ctx)
 }
 
 // Merge returns what a store that has ours under a key should keep, when it is given theirs.

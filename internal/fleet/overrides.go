@@ -134,6 +134,16 @@ func (o *Overrides) Renew(ctx context.Context) error {
 	return o.exchange(ctx, []int{next}, func(s shard) (shard, error) { return s, nil })
 }
 
+// Rewrite writes every shard again, as its records now would. It returns the number of overrides in force.
+func (o *Overrides) Rewrite(ctx context.Context, now time.Time) (int, error) {
+	for n := range shardCount {
+		if err := o.exchange(ctx, []int{n}, func(s shard) (shard, error) { return s, nil }); err != nil {
+			return 0, err
+		}
+	}
+	return o.inForceBeside(-1, now), nil
+}
+
 // Put stores an override or, if it has no Limits, removes one. It sets the Revision.
 func (o *Overrides) Put(ctx context.Context, change Override, now time.Time) (Override, error) {
 	if err := o.Sync(ctx); err != nil && !errors.Is(err, errUnreadable) {

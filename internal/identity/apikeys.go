@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -85,6 +86,9 @@ func (id *Identifier) UseLookups(previous *Identifier, shared *fleet.Clients, lo
 		id.directory = previous.directory
 	default:
 		id.directory = newDirectory(shared, logger)
+		if id.onFailure != nil {
+			id.directory.onFailure = id.onFailure
+		}
 	}
 }
 
@@ -104,18 +108,42 @@ func (id *Identifier) lookUp(r request.Request) (client Client, issued, undecide
 	return Client{}, false, undecided
 }
 
-// HolderOf returns the client whose secret an operator has typed, if it is one.
-func (id *Identifier) HolderOf(ctx context.Context, secret string) (Client, bool) {
-	if id.apiKeys == nil {
-		return Client{}, false
+// HolderOf returns the client whose secret some text is, or nil.
+func (id *Identifier) HolderOf(ctx context.Context, secret string) *Client {
+	client, _ := id.holderOf(ctx, secret, netip.Addr{}) // the text is more likely an id
+	return client
+}
+
+func (id *Identifier) holderOf(ctx context.Context, secret string, caller netip.Addr) (*Client, error) {
+	if client, issued := id.apiKeys.Clients[sha256.Sum256([]byte(secret))]; issued {
+		return &client, nil
+	} else if id.directory == nil || request.IsHashed(secret) {
+		return nil, nil
 	}
-	client, issued := id.apiKeys.Clients[sha256.Sum256([]byte(secret))]
-	if !issued && id.directory != nil {
-		if found, _ := id.directory.find(ctx, id.apiKeys.Lookup, secret, func() netip.Prefix { return netip.Prefix{} }); found != nil {
-			return *found, true
+	lookup := id.apiKeys.Lookup
+	return id.directory.find(ctx, lookup, secret, func() netip.Prefix { return request.ClientNetwork(caller, lookup.Proxies.IPv6Prefix) })
+}
+
+// Recognise returns the key of the client that has some text as its id or as its secret, or "". A lookup counts
+// towards the share of a caller, whose address may be unknown. The error says that there may be such a client.
+func (id *Identifier) Recognise(ctx context.Context, text string, caller netip.Addr) (key string, _ error) {
+	if id.apiKeys == nil {
+		return "", nil
+	}
+	var unread error
+	// A secret that is known need not be sought in the store.
+	hash := sha256.Sum256([]byte(text))
+	if _, listed := id.apiKeys.Clients[hash]; !listed && (id.directory == nil || !id.directory.known.Contains(hash)) {
+		var clients []Client
+		if clients, unread = id.Clients(ctx, request.KeyPart("api_key", text)); clients != nil {
+			return clients[0].Key(), nil
 		}
 	}
-	return client, issued
+	holder, err := id.holderOf(ctx, text, caller)
+	if holder != nil {
+		return holder.Key(), nil
+	}
+	return "", cmp.Or(unread, err)
 }
 
 // Clients returns the client with a key such as api_key:alice, or nil if it is not known. A listed client

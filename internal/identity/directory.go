@@ -40,11 +40,12 @@ var errHeldBack = errors.New("the lookup was held back")
 
 // directory remembers a Lookup's answers. Unknown keys are kept apart, so they cannot push real ones out.
 type directory struct {
-	logger *slog.Logger
-	pacer  durations.LogPacer
-	now    func() time.Time
-	gate   *gate
-	shared *fleet.Clients
+	logger               *slog.Logger
+	pacer, heldBackPacer durations.LogPacer
+	onFailure            func(Failure)
+	now                  func() time.Time
+	gate                 *gate
+	shared               *fleet.Clients
 
 	known   *lru.Cache[keyHash, *knownKey]
 	unknown *lru.Cache[keyHash, time.Time]
@@ -82,7 +83,7 @@ func (k *knownKey) last() *Client {
 
 func newDirectory(shared *fleet.Clients, logger *slog.Logger) *directory {
 	d := &directory{
-		logger: cmp.Or(logger, slog.Default()), now: time.Now, shared: shared,
+		logger: cmp.Or(logger, slog.Default()), now: time.Now, shared: shared, onFailure: func(Failure) {},
 		known: newCache[keyHash, *knownKey](maxKnownKeys), unknown: newCache[keyHash, time.Time](maxUnknownKeys),
 		parsed: newCache[string, *core.Policy](maxRemembered), warned: newCache[string, struct{}](maxRemembered),
 	}
@@ -161,6 +162,9 @@ func (d *directory) run(hash keyHash, lookup *Lookup, key string, caller netip.P
 func (d *directory) ask(lookup *Lookup, key string, caller netip.Prefix, refresh bool) (*answer, error) {
 	leave := d.gate.enter(caller, refresh, lookup.Timeout)
 	if leave == nil {
+		if refresh {
+			d.noteHeldBack()
+		}
 		return nil, errHeldBack
 	}
 	a, err := lookup.fetch(key)
@@ -172,6 +176,12 @@ func (d *directory) ask(lookup *Lookup, key string, caller netip.Prefix, refresh
 		d.logger.Warn("the service that knows the API keys has failed; known keys keep their last answer for an hour", "error", err)
 	}
 	return nil, err
+}
+
+func (d *directory) noteHeldBack() {
+	if d.onFailure(RefreshHeldBack); d.heldBackPacer.Due() {
+		d.logger.Warn("refreshes of API keys are being held back, so a revoked key may work for longer than cache_ttl", "lookups_in_progress", maxLookups)
+	}
 }
 
 // accept returns an answer's client, and gives its terms to the store. A key's first lookup waits for that,

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -269,4 +270,30 @@ func TestMoreFaultsThanAreRememberedDoNotFloodTheLog(t *testing.T) {
 			t.Errorf("%d faults are logged, want %d", got, maxRemembered+1)
 		}
 	})
+}
+
+func TestAKeyThatTheServiceRefusesIsRevoked(t *testing.T) {
+	for _, status := range []int64{http.StatusForbidden, http.StatusNotFound, http.StatusGone} {
+		a := newAsking(t)
+		a.expect("real", "free", 1)
+		a.status.Store(status)
+		a.clock.Advance(a.lookup.CacheTTL)
+		a.expect("real", "unknown", 2)
+	}
+}
+
+func TestARefreshThatIsHeldBackIsCountedAndLogged(t *testing.T) {
+	a := newAsking(t)
+	a.expect("real", "free", 1)
+	var logs strings.Builder
+	var counted []Failure
+	a.logger, a.onFailure = slog.New(slog.NewTextHandler(&logs, nil)), func(f Failure) { counted = append(counted, f) }
+	for range maxLookups {
+		a.gate.running <- struct{}{}
+	}
+	a.lookup.Timeout = time.Millisecond
+	a.clock.Advance(a.lookup.CacheTTL)
+	if a.expect("real", "free", 1); !slices.Equal(counted, []Failure{RefreshHeldBack}) || !strings.Contains(logs.String(), "held back") {
+		t.Errorf("counted %q, and logged %q", counted, &logs)
+	}
 }

@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/descriptors"
 	"github.com/sluice/sluice/internal/fair"
 )
 
-const (
-	maxLookups = 64
-	// maxFirstLookups leaves the other places to the refreshes of known keys.
-	maxFirstLookups = 48
-)
+// maxFirstLookups leaves the other places to the refreshes of known keys.
+const maxFirstLookups = 48
+
+var maxLookups = descriptors.ForLookups()
 
 var failedLookups = sluice.MustParsePolicy("10/s")
 

@@ -21,6 +21,8 @@ const (
 	Expired       Failure = "jwt_expired"
 	BadClaims     Failure = "jwt_claims"
 	LookupFailed  Failure = "lookup_failed"
+	// RefreshHeldBack leaves a key with its last answer.
+	RefreshHeldBack Failure = "refresh_held_back"
 )
 
 // Config lists the kinds of credential that are accepted. Either may be nil.

@@ -153,6 +153,9 @@ func TestOnlyATokenThatHoldsIsAnIdentity(t *testing.T) {
 	c.expect(t, "HS256 with the JWKS's own oct key", hs256([]byte("secret")), BadSignature)
 	c.expect(t, "another key under a known id", impostor.token(nil), BadSignature)
 	c.expect(t, "an unknown id", signer{"new", ecSigner.method, ecSigner.key}.token(nil), UnknownKey)
+	critical := jwt.NewWithClaims(ecSigner.method, claims(nil))
+	critical.Header["crit"], critical.Header["x-bound"] = []string{"x-bound"}, true
+	c.expect(t, "an extension that must be understood", must(critical.SignedString(ecSigner.key)), BadClaims)
 	c.expect(t, "no JWT", "abc", Malformed)
 	c.expect(t, "oversized", rsaSigner.token(jwt.MapClaims{"pad": strings.Repeat("x", 16<<10)}), Malformed)
 
@@ -257,7 +260,7 @@ func TestFetchesAreFewAndTheLastGoodKeysStay(t *testing.T) {
 			t.Errorf("100 unknown key ids in 10 s made %d fetches in all, want 3", p.fetches.Load())
 		}
 
-		for _, broken := range []*[]byte{nil, new([]byte("<html>")), new(jwks()), new(make([]byte, MaxJWKSBytes+1))} {
+		for _, broken := range []*[]byte{nil, new([]byte("<html>")), new([]byte("{}")), new(make([]byte, MaxJWKSBytes+1))} {
 			p.document.Store(broken)
 			time.Sleep(10 * time.Minute)
 			c.expect(t, "while the JWKS is broken", rsaSigner.token(nil), "alice")
@@ -267,6 +270,15 @@ func TestFetchesAreFewAndTheLastGoodKeysStay(t *testing.T) {
 		p.publish(ecSigner)
 		time.Sleep(time.Minute)
 		c.expect(t, "after its key is withdrawn, unasked", token, UnknownKey)
+
+		for _, empty := range [][]byte{[]byte(`{"keys": []}`), jwks()} {
+			p.publish(ecSigner)
+			time.Sleep(10 * time.Minute)
+			c.expect(t, "before the last key is withdrawn", ecSigner.token(nil), "alice")
+			p.document.Store(&empty)
+			time.Sleep(10 * time.Minute)
+			c.expect(t, "after the last key is withdrawn", ecSigner.token(nil), UnknownKey)
+		}
 	})
 }
 

@@ -34,6 +34,8 @@ var (
 
 // JWT says which tokens of one provider hold. It has one of JWKSURL, Keys and Secret.
 type JWT struct {
+	// Name goes into the keys of its users, if it has one.
+	Name    string
 	JWKSURL string
 	Keys    *KeySet
 	Secret  []byte
@@ -116,6 +118,9 @@ func (v *verifier) verify(ctx context.Context, text string) (request.Identity, F
 	if err != nil {
 		return v.reject(v.explain(token, err))
 	}
+	if _, critical := token.Header["crit"]; critical {
+		return v.reject(BadClaims, "its crit header names an extension, and Sluice knows none")
+	}
 	if cause := v.config.wrongParty(claims); cause != "" {
 		return v.reject(BadClaims, cause)
 	}
@@ -129,7 +134,7 @@ func (v *verifier) identityOf(claims jwt.MapClaims) request.Identity {
 	cfg := v.config
 	textOf := func(name string) string { return claimText(findClaim(claims, name)) }
 	who := request.Identity{
-		User: textOf(cfg.UserClaim), Tenant: textOf(cfg.TenantClaim), Plan: textOf(cfg.PlanClaim),
+		Provider: cfg.Name, User: textOf(cfg.UserClaim), Tenant: textOf(cfg.TenantClaim), Plan: textOf(cfg.PlanClaim),
 	}
 	who.Account = calendar.Account{Start: textOf(cfg.BillingStartClaim), Zone: textOf(cfg.ZoneClaim)}
 	if err := who.Account.Check(); err != nil {

@@ -25,7 +25,7 @@ type KeySet struct {
 }
 
 // ParseKeySet reads a JWKS. It passes over keys that cannot verify a signature,
-// as RFC 7517 asks, but needs one that can.
+// as RFC 7517 asks. If it has passed over all, it returns the empty set beside its error.
 func ParseKeySet(document []byte) (*KeySet, error) {
 	var set struct {
 		Keys []json.RawMessage `json:"keys"`
@@ -33,7 +33,7 @@ func ParseKeySet(document []byte) (*KeySet, error) {
 	err := json.Unmarshal(bytes.TrimPrefix(document, []byte("\uFEFF")), &set)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, fmt.Errorf("not a JWKS: line %d is not valid UTF-8 JSON", 1+bytes.Count(document[:syntax.Offset], []byte("\n")))
-	} else if err != nil {
+	} else if err != nil || set.Keys == nil {
 		return nil, errors.New(`not a JWKS, which is UTF-8 JSON with a list of "keys"`)
 	}
 	parsed := &KeySet{document: document}
@@ -43,11 +43,14 @@ func ParseKeySet(document []byte) (*KeySet, error) {
 			parsed.keys = append(parsed.keys, key)
 		}
 	}
-	if len(parsed.keys) == 0 {
-		return nil, errors.New("the JWKS has no public RSA, EC or Ed25519 signing key (letter case counts in kty, crv and alg)")
+	if len(parsed.keys) == 0 && len(set.Keys) > 0 {
+		return parsed, errors.New("the JWKS has no public RSA, EC or Ed25519 signing key (letter case counts in kty, crv and alg)")
 	}
 	return parsed, nil
 }
+
+// IsEmpty reports whether no token can hold under s.
+func (s *KeySet) IsEmpty() bool { return len(s.keys) == 0 }
 
 // parseKey reads only the members that a signature needs. The certificates beside
 // them are often ones that Go refuses, such as WSO2's with a negative serial number.

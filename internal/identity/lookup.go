@@ -42,7 +42,7 @@ type Lookup struct {
 // A redirect could take the key, or the service's credentials, somewhere else.
 var lookupClient = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: maxLookups, IdleConnTimeout: 30 * time.Second, ForceAttemptHTTP2: true},
+	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxConnsPerHost: maxLookups, MaxIdleConnsPerHost: maxLookups, IdleConnTimeout: 30 * time.Second, ForceAttemptHTTP2: true},
 }
 
 // answer is the body of a 200. A date or a limit of the wrong type is only left out.
@@ -66,8 +66,8 @@ func (n *name) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*string)(n))
 }
 
-// fetch looks up one key. It returns nil for a key that the service does not know. Its error holds no
-// secret.
+// fetch looks up one key. It returns nil for a key that the service does not know, or has revoked.
+// Its error holds no secret.
 func (l *Lookup) fetch(key string) (*answer, error) {
 	// The lookup may serve other requests than the one that began it.
 	ctx, cancel := context.WithTimeout(context.Background(), l.Timeout)
@@ -93,7 +93,7 @@ func (l *Lookup) fetch(key string) (*answer, error) {
 	defer reply.Body.Close()
 	text, err := io.ReadAll(io.LimitReader(reply.Body, maxAnswerBytes))
 	switch {
-	case reply.StatusCode == http.StatusNotFound:
+	case reply.StatusCode == http.StatusNotFound, reply.StatusCode == http.StatusForbidden, reply.StatusCode == http.StatusGone:
 		return nil, nil
 	case reply.StatusCode != http.StatusOK:
 		return nil, fmt.Errorf("it answered %d", reply.StatusCode)

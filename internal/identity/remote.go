@@ -25,6 +25,8 @@ const (
 	requestPatience = time.Second
 )
 
+var errNoKeys = errors.New("the JWKS has no keys")
+
 // remoteKeys keeps the last good JWKS of a URL, and refreshes it.
 type remoteKeys struct {
 	url     string
@@ -41,7 +43,7 @@ type remoteKeys struct {
 	// fetched closes when the fetch that is asked for or under way ends. It is nil between fetches.
 	fetched    chan struct{}
 	lastDemand time.Time
-	failing    bool
+	failure    error
 }
 
 // jwksTransport is replaced by tests that run on a fake clock.
@@ -94,19 +96,21 @@ func (k *remoteKeys) finish(err error) {
 		close(k.fetched)
 		k.fetched = nil
 	}
-	if err != nil && !k.failing {
+	if empty := errors.Is(err, errNoKeys); empty && !errors.Is(k.failure, errNoKeys) {
+		k.logger.Error("no token of this provider is an identity", "error", err)
+	} else if err != nil && k.failure == nil {
 		k.logger.Error("cannot fetch the JWKS; the last good keys, if any, stay in use", "error", err)
-	} else if err == nil && k.failing {
+	} else if err == nil && k.failure != nil {
 		k.logger.Info("the JWKS is back")
 	}
-	k.failing = err != nil
+	k.failure = err
 }
 
 // refresh returns the keys after a brief wait for a fetch, if one is due. While
 // the server is failing, only the retries go to it and nobody waits.
 func (k *remoteKeys) refresh(ctx context.Context) *KeySet {
 	k.mu.Lock()
-	if k.fetched == nil && !k.failing && time.Since(k.lastDemand) >= demandEvery {
+	if k.fetched == nil && k.failure == nil && time.Since(k.lastDemand) >= demandEvery {
 		k.fetched, k.lastDemand = make(chan struct{}), time.Now()
 		select {
 		case k.demand <- struct{}{}:
@@ -146,12 +150,17 @@ func (k *remoteKeys) fetch(ctx context.Context) error {
 		return fmt.Errorf("reading at most 1 MiB of it: %w", err)
 	}
 	// The same keys stay the same KeySet, which keeps verified tokens cached.
-	if last := k.current.Load(); last != nil && bytes.Equal(last.document, document) {
+	last := k.current.Load()
+	if last != nil && !last.IsEmpty() && bytes.Equal(last.document, document) {
 		return nil
 	}
 	keys, err := ParseKeySet(document)
-	if err == nil {
+	// A provider withdraws its last key by listing none.
+	if keys != nil && (last != nil || !keys.IsEmpty()) {
 		k.current.Store(keys)
+	}
+	if keys != nil && keys.IsEmpty() {
+		return errors.Join(errNoKeys, err)
 	}
 	return err
 }

@@ -24,6 +24,8 @@ type Exchange struct {
 	Status int
 	// Returned must be set if the service has ended its response, and not broken it off.
 	Returned bool
+	// SkippedRules is set for a CORS preflight that some enforced rule has not seen.
+	SkippedRules bool
 	// Finisher, if set, can change the headers of every response, after the limit headers have been added.
 	Finisher response.Finisher
 
@@ -60,6 +62,7 @@ func (e *Exchange) Admit(limits *Limits, observer engine.Observer) bool {
 	e.Writer.ForLLM = limits.forLLM
 	charges, ok := e.resolve(limits, observer)
 	if !ok {
+		e.source.ChargeRefusal()
 		return false
 	}
 	toAdmit := engine.Request{Charges: charges, MaxWaiting: site.MaxWaiting, Observer: observer}
@@ -79,6 +82,7 @@ func (e *Exchange) Admit(limits *Limits, observer engine.Observer) bool {
 			e.Writer.OnEnd(e.Admission.Release, e.Request().Method == http.MethodHead)
 		}
 	} else {
+		e.source.ChargeRefusal()
 		response.Refuse(&e.Writer, site.Name, &e.Admission, limits.styles)
 	}
 	return admitted

@@ -7,6 +7,9 @@ import (
 	"github.com/sluice/sluice/internal/response"
 )
 
+// Identifying is a ResponseWriter that asks a Wrap to apply no rules, and only to say who is calling.
+type Identifying struct{ http.ResponseWriter }
+
 // SettleHeaders returns the names under which a handler's response w can state a cost. Each is true if the client must not see it.
 func SettleHeaders(w http.ResponseWriter) (names map[string]bool) {
 	e := exchangeOf(w)

@@ -21,9 +21,11 @@ func NewPreflightRule(limit sluice.Policy, store *sluice.Store) (*Rule, error) {
 
 // chargePreflight adds the preflight rule's charge if the request is a CORS preflight that has skipped an
 // enforced rule.
-func (l *Limits) chargePreflight(c *request.Caller, charges []engine.Charge) []engine.Charge {
+func (e *Exchange) chargePreflight(l *Limits, charges []engine.Charge) []engine.Charge {
+	c := &e.Caller
 	skipped := func(use Use) bool { return !use.Shadow && !use.CountPreflight && !use.Exempts(c) }
-	if l.Site.Preflights == nil || !c.IsPreflight() || !slices.ContainsFunc(l.Uses, skipped) {
+	e.SkippedRules = c.IsPreflight() && slices.ContainsFunc(l.Uses, skipped)
+	if l.Site.Preflights == nil || !e.SkippedRules {
 		return charges
 	}
 	charge, _ := l.Site.Preflights.Resolve(c, &request.Cost{}) // its one objection is to be skipped

@@ -31,7 +31,7 @@ func (e *Exchange) resolve(limits *Limits, observer engine.Observer) (charges []
 			charges = append(charges, charge)
 		}
 	}
-	charges = limits.chargePreflight(&e.Caller, charges)
+	charges = e.chargePreflight(limits, charges)
 	if needBody != nil {
 		return e.resolveWithBody(limits, charges, needBody, observer)
 	}
@@ -141,7 +141,7 @@ func (e *Exchange) bufferBody(limits *Limits, enforced bool) {
 		// A deadline that was set beforehand would replace the server's own.
 		defer after(site.BodyTimeout, e.interruptBody)()
 	}
-	e.source.BufferBody(limits.MaxBody, site.Bodies, client, deadline)
+	e.source.BufferBody(&e.Caller, limits.MaxBody, site.Bodies, client, deadline)
 }
 
 func (e *Exchange) interruptBody() {

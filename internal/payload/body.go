@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
@@ -22,15 +23,17 @@ import (
 type Fault struct {
 	Status int
 	Detail string
+	// Wait, if set, is when to try again.
+	Wait time.Duration
 }
 
 func (f *Fault) Error() string { return f.Detail }
 
-func badRequest(detail string) *Fault { return &Fault{http.StatusBadRequest, detail} }
+func badRequest(detail string) *Fault { return &Fault{Status: http.StatusBadRequest, Detail: detail} }
 
 // TooLarge is the fault of a body that is over a limit.
 func TooLarge(limit int64) *Fault {
-	return &Fault{http.StatusRequestEntityTooLarge, "the body is over " + FormatSize(limit) + ", the most that a rate limit reads"}
+	return &Fault{Status: http.StatusRequestEntityTooLarge, Detail: "the body is over " + FormatSize(limit) + ", the most that a rate limit reads"}
 }
 
 // FormatSize writes a number of bytes in the largest unit that fits it exactly.
@@ -45,13 +48,13 @@ func FormatSize(size int64) string {
 
 // The faults that other packages give too.
 var (
-	ErrNoMemory = &Fault{http.StatusServiceUnavailable, "too many bodies are being read just now"}
+	ErrNoMemory = &Fault{Status: http.StatusServiceUnavailable, Detail: "too many bodies are being read just now"}
 	ErrNotJSON  = badRequest("the body must be valid JSON, which a rate limit reads")
 )
 
 var (
-	errEncoding   = &Fault{http.StatusUnsupportedMediaType, "a rate limit reads this body, so its Content-Encoding must be gzip or none"}
-	errCharset    = &Fault{http.StatusUnsupportedMediaType, "a rate limit reads this body, so its charset must be UTF-8"}
+	errEncoding   = &Fault{Status: http.StatusUnsupportedMediaType, Detail: "a rate limit reads this body, so its Content-Encoding must be gzip or none"}
+	errCharset    = &Fault{Status: http.StatusUnsupportedMediaType, Detail: "a rate limit reads this body, so its charset must be UTF-8"}
 	errTwoTypes   = badRequest("the request has more than one Content-Type")
 	errBrokenGzip = badRequest("the body is not one whole gzip stream")
 
@@ -123,6 +126,19 @@ func Open(sent []byte, format Format, limit int64, reserve func(size int64) bool
 	return &Body{Format: format, text: asString(plain), packed: asString(sent)}, nil
 }
 
+// DecodedSize returns the most bytes that Open decodes of a body.
+func (f Format) DecodedSize(sent []byte, limit int64) int64 {
+	if !f.gzipped || len(sent) < 4 {
+		return int64(len(sent))
+	}
+	return max(int64(len(sent)), min(statedSize(sent), limit))
+}
+
+// statedSize reads the end of a gzip member, which the reader checks.
+func statedSize(packed []byte) int64 {
+	return int64(binary.LittleEndian.Uint32(packed[len(packed)-4:]))
+}
+
 // asString makes no copy, which would double the memory that a body holds.
 func asString(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
@@ -134,8 +150,7 @@ func gunzip(packed []byte, limit int64, reserve func(int64) bool) ([]byte, error
 		return nil, errBrokenGzip
 	}
 	stream.Multistream(false)
-	// A member ends with its decoded size, which the reader checks.
-	size := int64(binary.LittleEndian.Uint32(packed[len(packed)-4:]))
+	size := statedSize(packed)
 	if size > limit {
 		if _, err := io.CopyN(io.Discard, stream, limit+1); err != nil {
 			return nil, errBrokenGzip

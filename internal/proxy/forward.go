@@ -3,11 +3,10 @@ package proxy
 import (
 	"io"
 	"net/http"
-	"net/http/httptrace"
-	"net/http/httputil"
+	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/engine"
@@ -15,139 +14,150 @@ import (
 	"github.com/sluice/sluice/internal/middleware"
 	"github.com/sluice/sluice/internal/response"
 	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/upstream"
 )
 
-const (
-	// Event streams and bodies of unknown length are flushed at once; the rest within this.
-	flushInterval   = 50 * time.Millisecond
-	copyBufferBytes = 32 << 10
-)
+// A forwarding whose request had more headers is not reused.
+const maxReusedHeaders = 64
 
 // forwarding is one request's way through the proxy.
 type forwarding struct {
 	app.Exchange
-	proxy     *Proxy
-	upstreams *upstreams
+	proxy *Proxy
 	// client is the listener's own writer.
 	client http.ResponseWriter
-	// escaped is set once ReverseProxy has the request, as its goroutines may outlast it.
-	escaped bool
-	// call is set while the request is relayed on the fast path.
-	call *fastpath.Call
+	*outgoing
 
 	// path is the upstream's, after rewrites, and prefix is what strip_prefix dropped.
 	path, prefix string
-	// upload is the request's body, if it has one, once it is being forwarded.
+	// upload is the request's body, if that is streamed.
 	upload *watchedBody
 	// duplex is set if an HTTP/1 response may begin before the upload has ended.
 	duplex bool
-	// connected is set once the upstream may have seen the request. It is kept only if a rule settles.
-	connected atomic.Bool
-	// cost is set if the upstream may state the request's real cost.
-	cost *costWatch
+	// detached is set if the upstream's request may outlast its client.
+	detached *detached
+	// overdue is set once the wait for the upstream's answer has moved to the background.
+	overdue bool
 	// isGRPC is set for a gRPC or gRPC-Web call, and answeredInGRPC once its upstream has answered as such.
 	isGRPC, answeredInGRPC bool
+
+	// hinting keeps a 1xx from another goroutine apart from the final answer, before which hintsEnded is set.
+	hinting    sync.Mutex
+	hintsEnded bool
 }
 
-var forwardings = sync.Pool{New: func() any { return new(forwarding) }}
+// outgoing is the request that the upstream gets. Its memory is reused.
+type outgoing struct {
+	out    http.Request
+	url    url.URL
+	header http.Header
+	call   upstream.Call
+}
+
+var forwardings = sync.Pool{New: func() any { return &forwarding{outgoing: &outgoing{header: http.Header{}}} }}
 
 // forward sends an admitted request to its upstream, and the response to the client.
 func (f *forwarding) forward(to *upstreams) {
-	r := f.Request()
-	ctx := r.Context()
-	if f.Route.Limits.Settles {
-		f.cost = watchForCost(ctx, f.Admission.Charges)
-		if f.cost != nil {
-			defer f.cost.cancel()
-			ctx = f.cost.upstream
-			if f.isGRPC {
-				defer f.cost.outliveClientBy(f.Route.Timeout)()
-			}
+	in := f.Request()
+	ctx := in.Context()
+	server.ReleaseHead(ctx)
+	if f.Route.Limits.Settles || f.Admission.HoldsSlots {
+		if f.detached = f.detach(); f.detached != nil {
+			ctx = f.detached.upstream
 		}
-		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { f.connected.Store(true) }})
-		r = r.WithContext(ctx)
 	}
-	f.upstreams = to
-	if f.canRelay(r) {
-		f.relay(r)
+	f.out, f.url = *in.WithContext(ctx), *in.URL
+	f.out.URL, f.out.Header, f.out.Body, f.out.Trailer, f.out.Close, f.out.RequestURI = &f.url, f.header, nil, nil, false, ""
+	f.rewrite(in, &f.out)
+	if to.multiplexed {
+		server.GiveUpPlace(f.client)
+	}
+	if err := f.takeBody(in); err != nil {
+		f.fail(err)
+	} else if answer, err := f.ask(to); err != nil {
+		f.fail(err)
 	} else {
-		f.reverseProxy(r)
+		f.relay(answer)
 	}
 	f.Returned = true
 }
 
-// reverseProxy can forward any request.
-func (f *forwarding) reverseProxy(r *http.Request) {
-	f.escaped = true
-	if r.ContentLength != 0 {
-		f.duplex = r.ProtoMajor == 1 && http.NewResponseController(&f.Writer).EnableFullDuplex() == nil
-		f.upload = &watchedBody{ReadCloser: r.Body, left: r.ContentLength}
-		r = r.WithContext(r.Context())
-		r.Body = f.upload
+func (f *forwarding) takeBody(in *http.Request) (err error) {
+	switch length := in.ContentLength; {
+	case length == 0:
+	// The length counts too, since include_usage may have decompressed the body.
+	case length > 0 && length <= fastpath.MaxRequestBytes && fastpath.Serves(f.client):
+		f.call.Body = slices.Grow(f.call.Body, int(length))[:length]
+		_, err = io.ReadFull(in.Body, f.call.Body)
+	default:
+		f.duplex = in.ProtoMajor == 1 && http.NewResponseController(&f.Writer).EnableFullDuplex() == nil
+		f.upload = &watchedBody{body: in.Body, left: length}
+		f.out.Body = f.upload
 	}
-	if f.upstreams.multiplexed {
-		server.GiveUpPlace(f.client)
-	}
-	reverse := httputil.ReverseProxy{
-		Rewrite: f.rewrite, Transport: f, ErrorHandler: f.fail,
-		FlushInterval: flushInterval, BufferPool: copyBuffers{}, ErrorLog: f.proxy.debugLog,
-	}
-	if f.isGRPC {
-		// A status that comes with no body must leave in the frame that ends the stream. Messages have no length, so they are flushed anyway.
-		reverse.FlushInterval = 0
-	}
-	reverse.ServeHTTP(&f.Writer, r)
+	return err
 }
 
-// RoundTrip implements http.RoundTripper, for the ReverseProxy and the relay.
-func (f *forwarding) RoundTrip(out *http.Request) (*http.Response, error) {
-	answer, err := f.upstreams.send(out, f.path, f.upload, f.call)
-	if err != nil {
-		return nil, err
+// ask returns the upstream's final answer.
+func (f *forwarding) ask(to *upstreams) (*http.Response, error) {
+	// A proxy that speaks HTTP/1.0 would take a 1xx for the answer.
+	if f.Request().ProtoAtLeast(1, 1) {
+		f.call.Hints = f
 	}
-	f.answeredInGRPC = response.GRPCType(answer.Header) != ""
-	if !f.answeredInGRPC {
-		f.Counters().CountResponse(answer.StatusCode)
+	answer, err := to.send(f)
+	f.hinting.Lock()
+	defer f.hinting.Unlock()
+	f.hintsEnded = true
+	return answer, err
+}
+
+// Hint passes on a 1xx response, for upstream.Call.
+func (f *forwarding) Hint(status int, header http.Header) {
+	f.hinting.Lock()
+	defer f.hinting.Unlock()
+	if !f.hintsEnded {
+		f.addUpstreamHeaders(header)
+		f.Writer.WriteHeader(status)
+		for name := range header {
+			delete(f.Writer.Header(), name)
+		}
 	}
-	if f.cost != nil {
-		f.cost.answered(answer, &f.Writer)
-	}
-	if answer.StatusCode == http.StatusSwitchingProtocols {
-		// ReverseProxy writes these headers by itself, past the Writer.
-		f.Writer.FinishOnce(answer.StatusCode, answer.Header)
-	}
-	return answer, nil
 }
 
 // end counts a gRPC call's answer, whose status is known only now. Nothing may use f afterwards.
 func (f *forwarding) end() {
+	f.upload.Close()
+	if f.detached != nil && !f.overdue {
+		f.detached.end()
+	}
 	f.End()
 	if f.answeredInGRPC {
 		f.Counters().CountResponse(f.Status)
 	}
-	if !f.escaped {
-		*f = forwarding{}
+	if !f.overdue && len(f.header) <= maxReusedHeaders && f.call.Reset() {
+		clear(f.header)
+		f.out, f.url = http.Request{}, url.URL{}
+		*f = forwarding{outgoing: f.outgoing}
 		forwardings.Put(f)
 	}
 }
 
 // fail answers for an upstream that did not.
-func (f *forwarding) fail(w http.ResponseWriter, _ *http.Request, err error) {
-	f.Origin = engine.NeverSent
-	if f.connected.Load() {
+func (f *forwarding) fail(err error) {
+	w := &f.Writer
+	if f.Origin = engine.NeverSent; f.overdue || f.call.Sent() {
 		f.Origin = engine.Unanswered
 	}
 	switch client := f.Request().Context(); {
 	case client.Err() != nil:
 		// A client that has only half-closed is still reading, and a 502 would blame the upstream.
-		f.Writer.FinishOnce(middleware.StatusClientLeft, w.Header())
+		w.FinishOnce(middleware.StatusClientLeft, w.Header())
 		panic(http.ErrAbortHandler)
 	case f.upload.broken():
 		response.Error(w, http.StatusBadRequest, "the body could not be read")
 		return
 	}
 	f.Counters().CountUpstreamError()
-	if isTimeout(err) {
+	if upstream.IsTimeout(err) {
 		response.Error(w, http.StatusGatewayTimeout, "the upstream did not answer in time")
 		return
 	}
@@ -158,14 +168,15 @@ func (f *forwarding) fail(w http.ResponseWriter, _ *http.Request, err error) {
 func (f *forwarding) Finish(status int, header http.Header) {
 	f.Exchange.Finish(status, header)
 	// In full duplex, net/http cannot reuse a connection whose body the handler left unread.
-	if f.duplex && !f.upload.sent() && status != http.StatusSwitchingProtocols {
+	// An overdue request keeps its connection's place.
+	if f.duplex && !f.upload.sent() && status != http.StatusSwitchingProtocols || f.overdue && f.Request().ProtoMajor == 1 {
 		header.Set("Connection", "close")
 	}
 }
 
-// watchedBody tells a client's failures from the upstream's. It is nil for a request with no body.
+// watchedBody tells a client's failures from the upstream's. Its methods other than Read accept nil.
 type watchedBody struct {
-	io.ReadCloser
+	body io.Reader
 	// left counts down a stated length, and is negative without one.
 	left                  int64
 	ended, failed, closed atomic.Bool
@@ -175,26 +186,24 @@ func (b *watchedBody) sent() bool   { return b == nil || b.ended.Load() }
 func (b *watchedBody) broken() bool { return b != nil && b.failed.Load() }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
+	if b.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n, err := b.body.Read(p)
 	b.left -= int64(n)
-	// The upstream can answer after the last byte, before the transport has read on to the end.
+	// The upstream can answer after the last byte, before anything has read on to the end.
 	if err == io.EOF || b.left == 0 {
 		b.ended.Store(true)
-	} else if err != nil && !b.closed.Load() {
+	} else if err != nil {
 		b.failed.Store(true)
 	}
 	return n, err
 }
 
-// Close is called by a transport that gives up, after which a failed read is not the client's fault.
+// Close ends the upload's reads, which must not go on once the handler has returned.
 func (b *watchedBody) Close() error {
-	b.closed.Store(true)
-	return b.ReadCloser.Close()
+	if b != nil {
+		b.closed.Store(true)
+	}
+	return nil
 }
-
-var copyBufferPool = sync.Pool{New: func() any { return new([copyBufferBytes]byte) }}
-
-type copyBuffers struct{}
-
-func (copyBuffers) Get() []byte       { return copyBufferPool.Get().(*[copyBufferBytes]byte)[:] }
-func (copyBuffers) Put(buffer []byte) { copyBufferPool.Put((*[copyBufferBytes]byte)(buffer)) }

@@ -2,16 +2,13 @@ package proxy
 
 import (
 	"context"
-	"errors"
-	"net"
 	"net/http"
 	"net/url"
 	"regexp"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/response"
+	"github.com/sluice/sluice/internal/upstream"
 )
 
 const (
@@ -20,21 +17,17 @@ const (
 	probeBody = "\x00\x00\x00\x00\x00"
 )
 
-// grpcMethod matches a path that ends in /package.Service/Method or /Service/Method.
+// grpcMethod matches a path that ends in /package.Service/Method or /Service/Method. Only such a call may
+// be a stream, or a client could lift the timeout of any request with a content type.
 var grpcMethod = regexp.MustCompile(`/([A-Z]\w*|\w+(\.\w+)+)/\w+$`)
-
-// mayBeStream goes by the path too, or a client could lift the timeout of any request with a content type.
-func mayBeStream(out *http.Request, path string) bool {
-	return response.GRPCContentType(out) != "" && grpcMethod.MatchString(path)
-}
 
 // sendStream waits for a call's headers for as long as the upstream shows signs of
 // life. A stream sends them only with its first message, and a unary call looks the same.
-func (t *target) sendStream(out *http.Request) (*http.Response, error) {
-	call, giveUp := context.WithCancelCause(out.Context())
-	waiting, answered := context.WithCancel(call)
+func (t *target) sendStream(out *http.Request, call *upstream.Call) (*http.Response, error) {
+	ctx, giveUp := context.WithCancelCause(out.Context())
+	waiting, answered := context.WithCancel(ctx)
 	defer answered()
-	timeout, host := t.via.Load().timeout, out.Host
+	timeout, host := t.Timeout, out.Host
 	watch := time.AfterFunc(timeout, func() {
 		for waiting.Err() == nil {
 			if err := t.silence(host); err != nil && waiting.Err() == nil {
@@ -47,9 +40,10 @@ func (t *target) sendStream(out *http.Request) (*http.Response, error) {
 		}
 	})
 	defer watch.Stop()
-	answer, err := t.viaForGRPC.RoundTrip(out.WithContext(call))
-	if err != nil && call.Err() != nil {
-		err = context.Cause(call)
+	call.Patient = true
+	answer, err := t.RoundTrip(out.WithContext(ctx), call)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
 	}
 	return answer, err
 }
@@ -63,12 +57,12 @@ type lastProbe struct {
 
 // silence returns an error if the upstream has answered nothing within the timeout, not even a probe.
 func (t *target) silence(host string) error {
-	p, via := &t.probe, t.via.Load()
+	p := &t.probe
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	isRecent := func(at int64) bool { return at != 0 && uptime()-at < int64(via.timeout) }
+	isRecent := func(at int64) bool { return at != 0 && uptime()-at < int64(t.Timeout) }
 	if !isRecent(t.lastSuccess.Load()) && !isRecent(p.ended) {
-		p.err = t.sendProbe(via, host)
+		p.err = t.sendProbe(host)
 		p.ended = uptime()
 	}
 	if isRecent(t.lastSuccess.Load()) {
@@ -78,21 +72,15 @@ func (t *target) silence(host string) error {
 }
 
 // sendProbe fails only by a timeout. Any answer will do, and an upstream that refuses connections may be draining its streams.
-func (t *target) sendProbe(via *transportPair, host string) error {
-	probe, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, "", strings.NewReader(probeBody)) // the arguments are constant
-	probe.URL, probe.Host = &url.URL{Scheme: t.scheme, Host: t.host, Opaque: t.basePath + probePath}, host
-	probe.Header = http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
-	answer, err := via.standard.RoundTrip(probe)
+func (t *target) sendProbe(host string) error {
+	answer, err := t.RoundTrip(&http.Request{
+		Method: http.MethodPost, URL: &url.URL{Opaque: t.basePath + probePath}, Host: host, ContentLength: int64(len(probeBody)),
+		Header: http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}},
+	}, &upstream.Call{Body: []byte(probeBody)})
 	if err == nil {
 		answer.Body.Close()
-	} else if isTimeout(err) {
+	} else if upstream.IsTimeout(err) {
 		return err
 	}
 	return nil
-}
-
-// isTimeout reports whether an upstream took a connection, and then did not answer in time.
-func isTimeout(err error) bool {
-	failure, ok := errors.AsType[net.Error](err)
-	return ok && failure.Timeout() && !isDialError(err)
 }

@@ -23,8 +23,6 @@ func uptime() int64 { return int64(time.Since(started)) + 1 }
 
 // health is what requests have shown of one upstream on one route. It outlasts reloads.
 type health struct {
-	// idleHint is how long the upstream has said that a connection may be idle, or 0.
-	idleHint    atomic.Int64
 	lastSuccess atomic.Int64
 	// failures counts them in a row.
 	failures atomic.Int32

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/upstream"
 )
 
 const (
@@ -63,13 +64,13 @@ func startHealthCheck(t *target, route *config.Route, logger *slog.Logger) *heal
 func checkHealth(ctx context.Context, t *target, route *config.Route) error {
 	ctx, cancel := context.WithTimeout(ctx, max(route.HealthCheck.Interval, leastCheckTimeout))
 	defer cancel()
-	out, err := http.NewRequestWithContext(ctx, http.MethodGet, t.scheme+"://"+t.host+route.HealthCheck.Path, nil)
+	out, err := http.NewRequestWithContext(ctx, http.MethodGet, t.name+route.HealthCheck.Path, nil)
 	if err != nil {
 		return err
 	}
 	out.Header.Set("User-Agent", "sluice-health-check")
-	setRouteHeaders(out, route)
-	answer, err := t.roundTrip(out, nil)
+	setRouteHeaders(out, route, nil)
+	answer, err := t.RoundTrip(out, &upstream.Call{})
 	if err != nil {
 		return err
 	}

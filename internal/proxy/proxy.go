@@ -4,7 +4,6 @@ package proxy
 
 import (
 	"errors"
-	"log"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -12,30 +11,25 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/internal/descriptors"
 	"github.com/sluice/sluice/internal/fastpath"
+	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
 	"github.com/sluice/sluice/internal/route"
-	"github.com/sluice/sluice/internal/server"
+	"github.com/sluice/sluice/internal/upstream"
 )
 
 // Proxy is an http.Handler. It follows its application's reloads, and keeps its
 // connections to upstreams across them.
 type Proxy struct {
-	logger *slog.Logger
-	// debugLog takes ReverseProxy's messages, most of which a client can cause.
-	debugLog   *log.Logger
-	transports transports
-	current    atomic.Pointer[routing]
+	logger  *slog.Logger
+	pool    *upstream.Pool
+	current atomic.Pointer[routing]
 }
 
 // New returns the proxy of an application.
 func New(a *app.App) *Proxy {
-	p := &Proxy{logger: a.Logger, debugLog: slog.NewLogLogger(a.Logger.Handler(), slog.LevelDebug)}
-	p.transports.maxIdle = server.IdleUpstreamConnections()
-	if a.Current().Config.FastPath {
-		// Each path has its own connections.
-		p.transports.maxIdle = max(1, p.transports.maxIdle/2)
-	}
+	p := &Proxy{logger: a.Logger, pool: upstream.NewPool(descriptors.ForIdleUpstreams())}
 	a.Follow(p.adopt)
 	a.Monitor().WatchUpstreams(p.upstreamsUp)
 	return p
@@ -48,8 +42,9 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f.Begin(gen.Generation, response.InGRPCTerms(w, r), r)
 	f.Finisher = f
 	defer f.end()
-	if headerBytes(r) > server.MaxHeaderBytes {
-		f.Reject(http.StatusRequestHeaderFieldsTooLarge, "the headers are over 64 KiB")
+	// Over HTTP/2, net/http takes any text for a method.
+	if r.ProtoMajor == 2 && !request.IsToken(r.Method) {
+		f.Reject(http.StatusBadRequest, "the method is not valid")
 		return
 	}
 	dropHopHeaders(r.Header, gen.Config.Proxies.Header)
@@ -90,15 +85,4 @@ func dropHopHeaders(header http.Header, clientIPHeader string) {
 			}
 		}
 	}
-}
-
-// headerBytes measures what net/http limits only to within 4 KiB.
-func headerBytes(r *http.Request) int {
-	size := len(r.RequestURI) + len(r.Host)
-	for name, values := range r.Header {
-		for _, value := range values {
-			size += len(name) + len(": \r\n") + len(value)
-		}
-	}
-	return size
 }

@@ -4,32 +4,18 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
 
-	"golang.org/x/net/http/httpguts"
-
-	"github.com/sluice/sluice/internal/fastpath"
+	"github.com/sluice/sluice/internal/response"
 )
 
-// A relay whose request had more headers is not reused.
-const maxReusedHeaders = 64
+const copyBufferBytes = 32 << 10
 
-var relays = sync.Pool{New: func() any { return &relay{header: http.Header{}} }}
+var copyBuffers = sync.Pool{New: func() any { return new([copyBufferBytes]byte) }}
 
-// relay does for a plain request what ReverseProxy does for the others, with
-// the same hooks. Nothing outlives the request, so its memory is reused.
-type relay struct {
-	out    http.Request
-	url    url.URL
-	header http.Header
-	call   fastpath.Call
-}
-
-// isHopHeader lists the headers that ReverseProxy drops in both directions.
+// isHopHeader lists the headers that describe one connection, in either direction.
 func isHopHeader(name string) bool {
 	switch name {
 	case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade":
@@ -39,141 +25,78 @@ func isHopHeader(name string) bool {
 	}
 }
 
-// canRelay checks the body's length too, since include_usage may have decompressed it.
-func (f *forwarding) canRelay(r *http.Request) bool {
-	return fastpath.Serves(f.client) && f.upstreams.plain && !f.isGRPC && r.ContentLength <= fastpath.MaxRequestBytes &&
-		(!f.Route.PreserveHost || fastpath.CanCall(r.Host))
-}
-
-// relay forwards a request that the fast path serves.
-func (f *forwarding) relay(in *http.Request) {
-	r := relays.Get().(*relay)
-	f.call, r.call.Hints = &r.call, f
-	defer func() {
-		f.call = nil
-		r.release()
-	}()
-	f.rewrite(&httputil.ProxyRequest{In: in, Out: r.prepare(in)})
-	answer, err := f.RoundTrip(&r.out)
-	if r.call.Connected {
-		f.connected.Store(true)
-	}
-	if err != nil {
-		f.fail(&f.Writer, in, err)
-		return
+// relay gives the client the upstream's final answer.
+func (f *forwarding) relay(answer *http.Response) {
+	if f.detached != nil {
+		f.detached.answered(answer, &f.Writer)
 	}
 	defer answer.Body.Close()
 	if answer.StatusCode == http.StatusSwitchingProtocols {
-		f.fail(&f.Writer, in, http.ErrNotSupported)
+		f.switchProtocols(answer)
 		return
 	}
+	if f.answeredInGRPC = response.GRPCType(answer.Header) != ""; !f.answeredInGRPC {
+		f.Counters().CountResponse(answer.StatusCode)
+	}
 	announced := len(answer.Trailer)
-	f.relayHead(answer)
+	if f.addUpstreamHeaders(answer.Header); announced > 0 {
+		f.Writer.Header()["Trailer"] = []string{strings.Join(slices.Sorted(maps.Keys(answer.Trailer)), ", ")}
+	}
+	f.Writer.WriteHeader(answer.StatusCode)
 	if err := f.relayBody(answer); err != nil {
-		f.proxy.debugLog.Printf("a response broke off: %v", err)
+		f.proxy.logger.Debug("a response broke off", "error", err)
 		panic(http.ErrAbortHandler)
 	}
-	f.relayTrailers(answer.Trailer, announced)
-}
-
-// prepare returns the request as ReverseProxy gives it to Rewrite. The headers that Connection names have gone already.
-func (r *relay) prepare(in *http.Request) *http.Request {
-	r.out, r.url = *in, *in.URL
-	r.out.URL, r.out.Header = &r.url, r.header
-	if in.ContentLength == 0 {
-		r.out.Body = nil
+	// If any trailer was not announced, all need the prefix.
+	prefix := ""
+	if len(answer.Trailer) != announced {
+		prefix = http.TrailerPrefix
 	}
-	for name, values := range in.Header {
-		switch name {
-		case "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto":
-		case "Te":
-			if httpguts.HeaderValuesContainsToken(values, "trailers") {
-				r.header[name] = []string{"trailers"}
-			}
-		default:
-			if !isHopHeader(name) {
-				r.header[name] = slices.Clip(values)
-			}
-		}
-	}
-	return &r.out
-}
-
-func (r *relay) release() {
-	if len(r.header) <= maxReusedHeaders {
-		clear(r.header)
-		r.out, r.url = http.Request{}, url.URL{}
-		r.call.Reset()
-		relays.Put(r)
+	for name, values := range answer.Trailer {
+		addHeader(f.Writer.Header(), prefix+name, values)
 	}
 }
 
-// Hint passes on a 1xx response, for fastpath.Call.
-func (f *forwarding) Hint(status int, header http.Header) {
-	addHeaders(f.Writer.Header(), header, "")
-	f.Writer.WriteHeader(status)
-	clear(f.Writer.Header())
-}
-
-func (f *forwarding) relayHead(answer *http.Response) {
-	for _, line := range answer.Header["Connection"] {
+func (f *forwarding) addUpstreamHeaders(from http.Header) {
+	for _, line := range from["Connection"] {
 		// Nearly every upstream sends this one, which is dropped anyway.
 		if line == "keep-alive" {
 			continue
 		}
 		for name := range strings.SplitSeq(line, ",") {
-			answer.Header.Del(strings.Trim(name, " \t"))
+			from.Del(strings.Trim(name, " \t"))
 		}
 	}
-	header := f.Writer.Header()
-	for name, values := range answer.Header {
+	to := f.Writer.Header()
+	for name, values := range from {
 		if !isHopHeader(name) {
-			addHeader(header, name, values)
+			addHeader(to, name, values)
 		}
 	}
-	if len(answer.Trailer) > 0 {
-		header["Trailer"] = []string{strings.Join(slices.Sorted(maps.Keys(answer.Trailer)), ", ")}
-	}
-	f.Writer.WriteHeader(answer.StatusCode)
 }
 
-// relayBody never waits for the upstream while it holds bytes for the client.
+// relayBody never waits for the upstream while it holds bytes for the client. It does not flush an
+// empty answer, since a gRPC status that comes with no body must leave in the frame that ends the stream.
 func (f *forwarding) relayBody(answer *http.Response) error {
-	buffer := copyBuffers{}.Get()
-	defer copyBuffers{}.Put(buffer)
-	for ended := false; ; {
-		if answer.ContentLength < 0 || f.call.WouldWait() {
+	buffer := copyBuffers.Get().(*[copyBufferBytes]byte)
+	defer copyBuffers.Put(buffer)
+	for left, ended := answer.ContentLength, false; ; {
+		if left < 0 || left > 0 && !ended && f.call.WouldWait() {
 			// If the client has gone, this ends the request's context, and so the read below.
 			f.Writer.Flush()
 		}
 		if ended {
 			return nil
 		}
-		n, err := answer.Body.Read(buffer)
-		if n > 0 {
+		n, err := answer.Body.Read(buffer[:])
+		if left -= int64(n); n > 0 {
 			if _, err := f.Writer.Write(buffer[:n]); err != nil {
 				return err
 			}
 		}
-		ended = err == io.EOF
-		if err != nil && !ended {
+		if ended = err == io.EOF; err != nil && !ended {
 			return err
 		}
-	}
-}
-
-// relayTrailers marks them all with a prefix, if any was not announced.
-func (f *forwarding) relayTrailers(trailers http.Header, announced int) {
-	prefix := ""
-	if len(trailers) != announced {
-		prefix = http.TrailerPrefix
-	}
-	addHeaders(f.Writer.Header(), trailers, prefix)
-}
-
-func addHeaders(to, from http.Header, prefix string) {
-	for name, values := range from {
-		addHeader(to, prefix+name, values)
 	}
 }
 

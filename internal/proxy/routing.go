@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/internal/app"
-	"github.com/sluice/sluice/internal/fastpath"
 )
 
 // routing is a generation, with the upstreams of each of its routes.
@@ -26,7 +25,7 @@ func (p *Proxy) adopt(gen *app.Generation) {
 		previous = &routing{}
 	}
 	if gen == nil {
-		defer p.transports.closeIdle()
+		defer p.pool.Close()
 	} else {
 		next = p.newRouting(gen, previous)
 		p.current.Store(next)
@@ -41,16 +40,15 @@ func (p *Proxy) adopt(gen *app.Generation) {
 func (p *Proxy) newRouting(gen *app.Generation, previous *routing) *routing {
 	next := &routing{Generation: gen, health: map[healthID]*health{}, checks: map[checkID]*healthCheck{}}
 	for _, r := range gen.Routes {
-		u := &upstreams{route: r.Name, logger: p.logger, multiplexed: true, plain: fastpath.CanCall(r.RequestHeaders.Get("Host"))}
+		u := &upstreams{route: r.Name, logger: p.logger, multiplexed: true}
 		for _, address := range r.Upstreams {
-			t := newTarget(address, r.Route, &p.transports)
+			t := newTarget(address, r.Route, p.pool)
 			t.health = carryOver(previous.health, next.health, healthID{r.Name, address.String()}, func() *health { return &health{} })
 			if r.HealthCheck.Path != "" {
 				id := checkID{r.HealthCheck, t.name, fmt.Sprint(r.RequestHeaders)}
 				t.check = carryOver(previous.checks, next.checks, id, func() *healthCheck { return startHealthCheck(t, r.Route, p.logger) })
 			}
 			u.targets, u.multiplexed = append(u.targets, t), u.multiplexed && address.Scheme == "h2c"
-			u.plain = u.plain && address.Scheme == "http" && fastpath.CanCall(address.Host)
 		}
 		next.upstreams = append(next.upstreams, u)
 	}

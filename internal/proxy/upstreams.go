@@ -3,16 +3,14 @@ package proxy
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/internal/durations"
-	"github.com/sluice/sluice/internal/fastpath"
+	"github.com/sluice/sluice/internal/upstream"
 )
 
 // A client that gives up after this long, on an upstream that has answered nobody
@@ -26,27 +24,17 @@ type upstreams struct {
 	targets []*target
 	// multiplexed is set if every target is h2c, so that a request needs no socket of its own.
 	multiplexed bool
-	// plain is set if the fast path can call every target.
-	plain      bool
-	sent       atomic.Uint32
-	failureLog durations.LogPacer
+	sent        atomic.Uint32
+	failureLog  durations.LogPacer
 }
 
-// send moves on to another upstream only when one took no connection, so that
-// none of the request has been sent or read. The upload is nil if there is no body
-// to wait for, and the call is nil off the fast path.
-func (u *upstreams) send(out *http.Request, path string, upload *watchedBody, call *fastpath.Call) (answer *http.Response, err error) {
+// send moves on to another upstream only when one took no connection.
+func (u *upstreams) send(f *forwarding) (answer *http.Response, err error) {
 	if len(u.targets) == 1 {
-		return u.try(u.targets[0], out, path, upload, call)
+		return u.try(u.targets[0], f)
 	}
 	for _, t := range u.inRotation() {
-		attempt := out.WithContext(out.Context())
-		attempt.URL = new(*out.URL)
-		if out.Body != nil {
-			attempt.Body = io.NopCloser(out.Body)
-		}
-		answer, err = u.try(t, attempt, path, upload, call)
-		if !isDialError(err) || out.Context().Err() != nil {
+		if answer, err = u.try(t, f); !upstream.IsUnreachable(err) || f.out.Context().Err() != nil {
 			break
 		}
 	}
@@ -54,9 +42,19 @@ func (u *upstreams) send(out *http.Request, path string, upload *watchedBody, ca
 }
 
 // try sends a request to one upstream, and learns from the outcome.
-func (u *upstreams) try(t *target, out *http.Request, path string, upload *watchedBody, call *fastpath.Call) (*http.Response, error) {
-	sent := uptime()
-	answer, err := t.send(out, path, call)
+func (u *upstreams) try(t *target, f *forwarding) (answer *http.Response, err error) {
+	out, sent, streams := &f.out, uptime(), f.isGRPC && t.MayMultiplex() && grpcMethod.MatchString(f.path)
+	// A gRPC stream that has no deadline may be silent because it has nothing to say.
+	mayBeSilent := streams && out.Header["Grpc-Timeout"] == nil
+	switch t.setPath(out.URL, f.path); {
+	case streams:
+		answer, err = t.sendStream(out, &f.call)
+	case f.detached != nil && f.detached.holdsSlots:
+		answer, err = f.askHoldingSlots(t)
+	default:
+		f.call.Patient = false
+		answer, err = t.RoundTrip(out, &f.call)
+	}
 	switch {
 	case err == nil && (answer.StatusCode < http.StatusBadGateway || answer.StatusCode > http.StatusGatewayTimeout):
 		if t.succeeded() && t.upLog.Due() {
@@ -64,11 +62,9 @@ func (u *upstreams) try(t *target, out *http.Request, path string, upload *watch
 		}
 	case err == nil:
 		u.failed(t, sent, fmt.Errorf("it answered %d", answer.StatusCode))
-	case upload.broken():
+	case f.upload.broken():
 	case out.Context().Err() != nil:
-		// A gRPC stream that has no deadline may be silent because it has nothing to say.
-		mayBeSilent := mayBeStream(out, path) && out.Header["Grpc-Timeout"] == nil
-		if !mayBeSilent && upload.sent() && t.lastSuccess.Load() < sent && uptime()-sent >= int64(suspiciousSilence) {
+		if !mayBeSilent && f.upload.sent() && t.lastSuccess.Load() < sent && uptime()-sent >= int64(suspiciousSilence) {
 			u.failed(t, sent, errors.New("clients gave up waiting for it"))
 		}
 	default:
@@ -81,7 +77,7 @@ func (u *upstreams) try(t *target, out *http.Request, path string, upload *watch
 }
 
 func (u *upstreams) failed(t *target, sent int64, cause error) {
-	if t.failed(sent, isDialError(cause)) && t.downLog.Due() {
+	if t.failed(sent, upstream.IsUnreachable(cause)) && t.downLog.Due() {
 		u.logger.Warn("upstream is down", "route", u.route, "upstream", t.name, "error", cause)
 	}
 }
@@ -125,9 +121,4 @@ func (u *upstreams) inRotation() []*target {
 	}
 	first := int((u.sent.Add(1) - 1) % uint32(max(1, len(in))))
 	return slices.Concat(trial, in[first:], in[:first], out)
-}
-
-func isDialError(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "dial"
 }

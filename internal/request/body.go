@@ -36,12 +36,20 @@ var (
 
 // BodyMemory is the budget that buffered bodies share.
 type BodyMemory struct {
-	Pool *fair.Pool[netip.Prefix]
+	Pool *BodyPool
 	Size int64
 }
 
+// BodyPool is what clients take of the memory and the work that bodies need. It outlasts reloads.
+type BodyPool struct {
+	fair.Pool[netip.Prefix]
+	refused refusedBodies
+}
+
 // NewBodyPool returns a pool of which one client gets at most a quarter.
-func NewBodyPool() *fair.Pool[netip.Prefix] { return &fair.Pool[netip.Prefix]{Reserve: 3} }
+func NewBodyPool() *BodyPool {
+	return &BodyPool{fair.Pool[netip.Prefix]{Reserve: 3}, newRefusedBodies()}
+}
 
 // CheckMaxBody refuses a bound on one body that would let one request take most of the memory.
 func CheckMaxBody(maxBody, memory int64) error {
@@ -65,9 +73,9 @@ func (h *HTTP) Body() (*payload.Body, error) {
 
 // BufferBody reads a body of at most limit bytes into a client's share of memory, and puts back
 // what it read. The deadline may be zero. The caller interrupts a read that passes it, and calls ReleaseBody.
-func (h *HTTP) BufferBody(limit int64, memory BodyMemory, client netip.Prefix, deadline time.Time) {
+func (h *HTTP) BufferBody(caller *Caller, limit int64, memory BodyMemory, client netip.Prefix, deadline time.Time) {
 	r := h.Raw
-	b := &bufferedBody{ReadCloser: r.Body, memory: memory, client: client}
+	b := &bufferedBody{ReadCloser: r.Body, memory: memory, client: client, sender: caller.sender}
 	// A handler must not change the request that it was given.
 	h.body, h.Raw = b, r.WithContext(r.Context())
 	h.Raw.Body = b
@@ -75,8 +83,14 @@ func (h *HTTP) BufferBody(limit int64, memory BodyMemory, client netip.Prefix, d
 	if err == nil {
 		err = b.fill(r.ContentLength, limit, deadline)
 	}
+	size := format.DecodedSize(b.unread, limit)
 	if err == nil {
-		b.opened, err = payload.Open(b.unread, format, limit, b.reserve)
+		err = memory.Pool.refused.check(b.sender, size)
+	}
+	if err == nil {
+		if b.opened, err = payload.Open(b.unread, format, limit, b.reserve); !errors.Is(err, payload.ErrNoMemory) {
+			b.work = size
+		}
 	}
 	b.problem = err
 }
@@ -127,6 +141,9 @@ type bufferedBody struct {
 	io.ReadCloser
 	memory BodyMemory
 	client netip.Prefix
+	// work is the bytes that have been decoded for the sender.
+	work   int64
+	sender func() string
 	// opened is the body for the rules, unless there is a problem.
 	opened  *payload.Body
 	problem error

@@ -28,7 +28,7 @@ func FuzzCondition(f *testing.F) {
 			Method: sent, Host: sent, URL: &url.URL{RawPath: sent, RawQuery: sent}, RemoteAddr: sent,
 			Header: http.Header{"A": {sent}, "Cookie": {sent}}, Body: io.NopCloser(strings.NewReader(body)), ContentLength: -1,
 		}}
-		source.BufferBody(DefaultMaxBody, BodyMemory{Pool: NewBodyPool(), Size: DefaultBodyMemory}, netip.Prefix{}, time.Time{})
+		source.BufferBody(&Caller{}, DefaultMaxBody, BodyMemory{Pool: NewBodyPool(), Size: DefaultBodyMemory}, netip.Prefix{}, time.Time{})
 		caller := &Caller{Request: source, Setup: &Setup{}, rule: &Rule{}}
 		when, whenErr := (&Reading{When: Condition{{test}}}).applies(caller)
 		unless, unlessErr := (&Reading{Unless: Condition{{test}}}).applies(caller)

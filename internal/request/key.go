@@ -30,7 +30,8 @@ type Key struct {
 	// ReadsBody says that one of its sources is in the body, and formats are those of all such sources.
 	ReadsBody bool
 	formats   payload.Formats
-	// headers are the names of all that it reads.
+	// apart are its sources that have their names in their keys, and headers are those that the others read.
+	apart   []Source
 	headers []string
 	// takesBearer says that a bearer token can supply the key.
 	takesBearer bool
@@ -68,14 +69,17 @@ func (s Source) Key() Key {
 		return key
 	}
 	key.takesBearer = k.credentials&ByJWT != 0 || s.Header() == "Authorization"
-	if s.Header() != "" {
+	if s.Header() != "" && !s.Apart {
 		key.headers = []string{s.Header()}
 	}
 	if isCredentialName(s.Header()) {
 		key.CredentialHeaders = []string{s.Header()}
 	}
 	key.ReadsBody, key.formats = s.InBody(), payload.Formats{JSON: s.Kind == jsonKind, Form: s.Kind == formKind}
-	read, prefix := k.value(s.Name), s.Prefix()
+	if s.Apart {
+		key.apart = []Source{s}
+	}
+	read, prefix, kind := k.value(s.Name), s.Prefix(), KindOf(s.Prefix())
 	key.find = func(c *Caller) foundKey {
 		value, err := read(c)
 		if err != nil {
@@ -84,9 +88,13 @@ func (s Source) Key() Key {
 		if k.respell != nil {
 			value = k.respell(s.Name, value)
 		}
-		found := plainKey(prefix, value)
+		own := prefix
+		if id := &c.identity; id.Provider != "" && (s.Kind != tenantKind || !id.TenantByKey) {
+			own = s.PrefixUnder(id.Provider)
+		}
+		found := plainKey(own, kind, value)
 		if k.clientWritten && found.text != "" {
-			found.text = HashedKeyPart(prefix, value)
+			found.text = HashedKeyPart(own, value)
 		}
 		found.byAPIKey = s.Kind == apiKeyKind
 		if k.credentials != 0 {
@@ -102,14 +110,14 @@ func (s Source) Key() Key {
 
 // KeyFunc returns a key of a kind of the caller's own, whose value is stored as it is.
 func KeyFunc(kind string, value func(Request) string) Key {
-	return Key{wanted: kind, find: func(c *Caller) foundKey { return plainKey(kind, value(c.Request)) }}
+	return Key{wanted: kind, find: func(c *Caller) foundKey { return plainKey(kind, kind, value(c.Request)) }}
 }
 
-func plainKey(kind, value string) foundKey {
+func plainKey(prefix, kind, value string) foundKey {
 	if strings.TrimSpace(value) == "" {
 		return foundKey{}
 	}
-	text := KeyPart(kind, value)
+	text := KeyPart(prefix, value)
 	return foundKey{text: text, revealed: text, kind: kind}
 }
 
@@ -201,7 +209,7 @@ func compose(keys []Key, conjunction string) Key {
 			composed.Impersonal, wanted = false, append(wanted, k.wanted)
 		}
 		composed.CredentialHeaders = append(composed.CredentialHeaders, k.CredentialHeaders...)
-		composed.headers = append(composed.headers, k.headers...)
+		composed.headers, composed.apart = append(composed.headers, k.headers...), append(composed.apart, k.apart...)
 		composed.ReadsBody = composed.ReadsBody || k.ReadsBody
 		composed.formats = payload.Formats{JSON: composed.formats.JSON || k.formats.JSON, Form: composed.formats.Form || k.formats.Form}
 		composed.takesBearer = composed.takesBearer || k.takesBearer

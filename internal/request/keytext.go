@@ -45,11 +45,13 @@ type Spelling struct {
 	Body bool
 	// Header is the name of the header that the rule's key reads, if it reads just one.
 	Header string
+	// Apart are the rule's sources that have their names in their keys.
+	Apart []Source
 }
 
 // Spelling returns the way in which keys are spelled under a rule that has k.
 func (k Key) Spelling(prefixes Prefixes) Spelling {
-	s := Spelling{Prefixes: prefixes, Body: k.ReadsBody}
+	s := Spelling{Prefixes: prefixes, Body: k.ReadsBody, Apart: k.apart}
 	if len(k.headers) == 1 {
 		s.Header = k.headers[0]
 	}
@@ -143,7 +145,12 @@ func canonicalPart(part string, spelling Spelling) string {
 	if unquoted, err := strconv.Unquote(value); err == nil && value[0] == '"' {
 		value = unquoted
 	}
-	switch k := kinds[source]; {
+	k, name := kinds[source], spelling.Header
+	if i := slices.IndexFunc(spelling.Apart, func(s Source) bool { return strings.EqualFold(s.Prefix(), source) }); i >= 0 {
+		s := spelling.Apart[i]
+		k, name, source = kinds[s.Kind], s.Name, s.Prefix()
+	}
+	switch {
 	case value == "":
 	case source == bodyPrefix || k != nil && k.field != nil:
 		if spelling.Body {
@@ -151,7 +158,7 @@ func canonicalPart(part string, spelling Spelling) string {
 		}
 	case k == nil:
 	case k.clientWritten && k.respell != nil:
-		return hashedOnce(source, k.respell(spelling.Header, value))
+		return hashedOnce(source, k.respell(name, value))
 	case k.clientWritten:
 		return hashedOnce(source, value)
 	case k.canonical != nil:
@@ -160,11 +167,17 @@ func canonicalPart(part string, spelling Spelling) string {
 	return part
 }
 
+// IsHashed reports whether a value is spelled as HashedKeyPart spells one, in any letter case.
+func IsHashed(value string) bool {
+	digits, hashed := strings.CutPrefix(strings.ToLower(value), hashPrefix)
+	sum, err := hex.DecodeString(digits)
+	return hashed && err == nil && len(sum) == sha256.Size
+}
+
 // hashedOnce is HashedKeyPart for a value that may be a hash already.
 func hashedOnce(source, value string) string {
-	digits, hashed := strings.CutPrefix(strings.ToLower(value), hashPrefix)
-	if sum, err := hex.DecodeString(digits); hashed && err == nil && len(sum) == sha256.Size {
-		return source + ":" + hashPrefix + digits
+	if IsHashed(value) {
+		return source + ":" + strings.ToLower(value)
 	}
 	return HashedKeyPart(source, value)
 }

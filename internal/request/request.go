@@ -56,6 +56,8 @@ func first(values []string) string {
 // Identity is who is calling, as proven by a credential. The zero Identity is nobody.
 type Identity struct {
 	User, Tenant string
+	// Provider is the name of the one that made the token, if that has one.
+	Provider string
 	// APIKey is the id of an issued key, never the key itself.
 	APIKey string
 	// Plan and Account are the token's or, if the caller has no token, the API key's.

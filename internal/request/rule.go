@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/payload"
@@ -55,6 +56,8 @@ type Objection struct {
 	Detail string
 	// Challenge is the WWW-Authenticate of a 401.
 	Challenge string
+	// Wait, if set, is when to try again.
+	Wait time.Duration
 	// AboutCost is false if the key or a condition is at fault.
 	AboutCost bool
 }
@@ -169,10 +172,13 @@ func objectTo(err error, aboutCost bool) *Objection {
 	}
 	o := &Objection{Outcome: engine.Invalid, Status: http.StatusBadRequest, Detail: err.Error(), AboutCost: aboutCost}
 	if fault, ok := errors.AsType[*payload.Fault](err); ok {
-		o.Status = fault.Status
+		o.Status, o.Wait = fault.Status, fault.Wait
 	}
-	if o.Status == http.StatusServiceUnavailable {
+	switch o.Status {
+	case http.StatusServiceUnavailable:
 		o.Outcome = engine.Unavailable
+	case http.StatusTooManyRequests:
+		o.Outcome = engine.Limited
 	}
 	return o
 }

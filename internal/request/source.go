@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -142,7 +143,11 @@ func SourceKinds() []string { return slices.Collect(maps.Keys(kinds)) }
 func IsSourceKind(kind string) bool { return kinds[kind] != nil }
 
 // Source is one source of a key, such as ip or header:X-Team. Its methods need a Kind from SourceKinds.
-type Source struct{ Kind, Name string }
+type Source struct {
+	Kind, Name string
+	// Apart puts the Name into the source's keys, which keeps them from those of an earlier source of its kind.
+	Apart bool
+}
 
 // ParseSource reads a source or a subject as it is written, such as header:X-Team. It checks nothing.
 func ParseSource(written string) Source {
@@ -167,8 +172,26 @@ func (s Source) InBody() bool { return kinds[s.Kind].field != nil }
 func (s Source) Prefix() string {
 	if s.InBody() {
 		return bodyPrefix
+	} else if s.Apart {
+		return s.Kind + "." + strings.ToLower(url.QueryEscape(s.Name))
 	}
 	return s.Kind
+}
+
+// PrefixUnder is Prefix for the values in the tokens of a provider, which may have no name.
+func (s Source) PrefixUnder(provider string) string {
+	if provider == "" || s.Credentials()&ByJWT == 0 {
+		return s.Prefix()
+	}
+	return s.Prefix() + "@" + provider
+}
+
+// KindOf returns the kind in the word that starts a key, such as claim in claim.sub@partner.
+func KindOf(prefix string) string {
+	if end := strings.IndexAny(prefix, ".@"); end >= 0 {
+		return prefix[:end]
+	}
+	return prefix
 }
 
 // blame names the source in an error that is about its value, and not about the whole body.

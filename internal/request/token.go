@@ -41,3 +41,7 @@ func IsToken(text string) bool {
 func IsHeaderValue(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f })
 }
+
+// FromPage reports whether a browser has sent a request for some page. Any site's page can reach a listener on
+// loopback, and can even seem to be of its origin by changing what its own name resolves to.
+func FromPage(r *http.Request) bool { return r.Header["Origin"] != nil }

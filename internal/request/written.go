@@ -70,21 +70,34 @@ func hostName(host string) string {
 	return strings.TrimSuffix(host, ".")
 }
 
+// schemeOf returns the usual spelling of the scheme that starts a value, or "".
+func schemeOf(value string) string {
+	end := strings.IndexAny(value, " \t")
+	if known := slices.IndexFunc(schemes, func(scheme string) bool { return len(scheme) == end && strings.EqualFold(scheme, value[:end]) }); known >= 0 {
+		return schemes[known]
+	}
+	return ""
+}
+
+// MayBeCredential guesses from a header's name and values whether it holds a secret.
+func MayBeCredential(name string, values []string) bool {
+	return EntryMayBeSecret(name) || slices.ContainsFunc(values, func(value string) bool { return schemeOf(value) != "" })
+}
+
 // canonicalCredentials gives a value that starts with a known scheme its usual spelling.
 func canonicalCredentials(value string) string {
-	end := strings.IndexAny(value, " \t")
-	known := slices.IndexFunc(schemes, func(scheme string) bool { return len(scheme) == end && strings.EqualFold(scheme, value[:end]) })
-	if known < 0 {
+	scheme := schemeOf(value)
+	if scheme == "" {
 		return value
 	}
-	credentials := strings.TrimSpace(value[end:])
-	if schemes[known] == "Basic" {
+	credentials := strings.TrimSpace(value[len(scheme):])
+	if scheme == "Basic" {
 		// Base64 has several spellings of its last bytes.
 		if decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(credentials, "=")); err == nil {
 			credentials = base64.StdEncoding.EncodeToString(decoded)
 		}
 	}
-	return schemes[known] + " " + credentials
+	return scheme + " " + credentials
 }
 
 // queryValue reads the query as most servers do. Only if that finds nothing does

@@ -103,7 +103,7 @@ func neverDetail(d core.Results, cost int64) string {
 
 // Object answers a request from which a rule cannot read its key or its cost.
 func Object(w http.ResponseWriter, limitedBy string, o *request.Objection) {
-	header := w.Header()
+	header, problem := w.Header(), Problem{Status: o.Status, Detail: o.Detail}
 	header[limitedByHeader] = []string{limitedBy}
 	switch {
 	case o.Status == http.StatusUnauthorized:
@@ -112,6 +112,9 @@ func Object(w http.ResponseWriter, limitedBy string, o *request.Objection) {
 		header["Accept-Encoding"] = []string{"gzip"}
 	case o.Outcome == engine.Unavailable:
 		header[retryAfterHeader] = []string{"1"}
+	case o.Wait > 0:
+		problem.Type, problem.RetryAfter, problem.wait = quotaExceeded, durations.Seconds(o.Wait), o.Wait
+		header[retryAfterHeader] = []string{strconv.FormatInt(problem.RetryAfter, 10)}
 	}
-	Error(w, o.Status, o.Detail)
+	problem.Write(w)
 }

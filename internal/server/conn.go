@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"io"
 	"net"
 	"sync/atomic"
@@ -23,6 +24,9 @@ type conn struct {
 	peer clientID
 	// patience bounds a stall.
 	patience time.Duration
+	// ctx ends when it leaves the table. All the work of its requests ends with that.
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	// lastActive is when it opened, or a request began or ended, on the table's clock.
 	lastActive atomic.Int64
@@ -45,8 +49,10 @@ type conn struct {
 	holder *holder
 	// placed counts the requests that have a place.
 	requests, placed int
-	chargedHead      int64
-	removed          bool
+	// chargedHead is what its heads take of headBudget, and unfinishedHead the bytes for which one is charged.
+	chargedHead, unfinishedHead int64
+	// A connection that has closed stays in the table until its requests end, since they may still have sockets.
+	closed, removed bool
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -61,7 +67,7 @@ func (c *conn) Read(p []byte) (int, error) {
 			c.lastActive.Store(c.table.now())
 		}
 		if size > freeHeadBytes {
-			c.table.chargeHead(c, min(size, MaxHeaderBytes)-freeHeadBytes)
+			c.table.chargeUnfinishedHead(c, min(size, MaxHeaderBytes)-freeHeadBytes)
 		}
 	}
 	return n, err
@@ -89,7 +95,7 @@ func (c *conn) beginHead() {
 func (c *conn) endHead() {
 	c.awaiting.Store(false)
 	if c.headBytes.Swap(0) > freeHeadBytes {
-		c.table.chargeHead(c, 0)
+		c.table.chargeUnfinishedHead(c, 0)
 	}
 }
 

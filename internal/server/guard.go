@@ -30,9 +30,7 @@ func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := r.Context().Value(connKey{}).(*conn)
 	c.guarded.Store(true)
 	if !c.table.beginRequest(c, r) {
-		// With no body, the answer does not depend on the client's flow control.
-		w.Header().Set("Retry-After", "1")
-		w.WriteHeader(http.StatusServiceUnavailable)
+		refuseForRoom(w)
 		return
 	}
 	// The proxy never upgrades to h2c, which some clients offer on every request.
@@ -48,8 +46,14 @@ func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 && !fastpath.Serves(w) {
 		g.serveUpload(w, r, c)
 	} else {
-		g.next.ServeHTTP(w, r)
+		g.serveHead(w, r, c)
 	}
+}
+
+// refuseForRoom sends no body, so that the answer does not depend on the client's flow control.
+func refuseForRoom(w http.ResponseWriter) {
+	w.Header().Set("Retry-After", "1")
+	w.WriteHeader(http.StatusServiceUnavailable)
 }
 
 // serveUpload ends an HTTP/1 request whose body stops arriving. A server's
@@ -57,9 +61,10 @@ func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (g guard) serveUpload(w http.ResponseWriter, r *http.Request, c *conn) {
 	body := &patientBody{ReadCloser: r.Body, control: http.NewResponseController(w), patience: g.patience}
 	body.extend()
-	r = r.WithContext(r.Context())
-	r.Body = body
-	g.next.ServeHTTP(w, r)
+	watched := r.WithContext(r.Context())
+	watched.Body = body
+	g.serveHead(w, watched, c)
+	r.Header, r.Trailer = watched.Header, watched.Trailer
 	if !body.whole.Load() {
 		c.bodyUnread.Store(true)
 		body.ended.Store(true)
@@ -73,7 +78,7 @@ func (g guard) serveStream(w http.ResponseWriter, r *http.Request, c *conn) {
 	stream := &patientStream{ResponseWriter: w, control: http.NewResponseController(w), patience: g.patience, conn: c, placed: true}
 	defer func() { c.table.endRequest(c, stream.placed) }()
 	defer stream.awaitRest(r.Context())
-	g.next.ServeHTTP(stream, r)
+	g.serveHead(stream, r, c)
 	if stream.unflushed {
 		// A client can hold up the last bytes. Sending them here keeps the stream
 		// counted meanwhile, and lets go of its request first.
@@ -91,9 +96,7 @@ func ourConn(raw net.Conn) *conn {
 	return ourConn(raw.(interface{ NetConn() net.Conn }).NetConn())
 }
 
-func withConn(ctx context.Context, raw net.Conn) context.Context {
-	return context.WithValue(ctx, connKey{}, ourConn(raw))
-}
+func withConn(_ context.Context, raw net.Conn) context.Context { return ourConn(raw).ctx }
 
 func followState(raw net.Conn, state http.ConnState) {
 	switch state {
@@ -118,7 +121,7 @@ func (l guardedListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if c := l.table.add(LimitWriteStalls(raw, l.patience)); c != nil {
+		if c := l.table.add(limitWriteStalls(raw, l.patience)); c != nil {
 			c.patience = l.patience
 			return c, nil
 		}

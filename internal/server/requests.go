@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/sluice/sluice/internal/request"
@@ -21,23 +22,29 @@ func (t *table) beginRequest(c *conn, r *http.Request) bool {
 func (t *table) beginRequestOf(c *conn, client clientID) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if c.removed || c.placed > 0 && !t.takePlace(c.holder, t.bounds()) {
+	if c.closed || c.removed || c.placed > 0 && !t.takePlace(c.holder, t.bounds()) {
 		return false
 	}
 	t.passTo(c, client)
+	t.countRequest(c)
+	return true
+}
+
+func (t *table) countRequest(c *conn) {
 	c.placed++
 	c.requests++
 	t.requests++
-	return true
 }
 
 // passTo changes whose share a connection counts towards.
 func (t *table) passTo(c *conn, client clientID) {
 	if c.holder.clientID != client && !c.removed {
-		t.setHead(c, 0)
-		t.addPlaces(c.holder, -1)
+		head, places := c.chargedHead, max(1, c.placed)
+		t.addHead(c, -head)
+		t.addPlaces(c.holder, -places)
 		c.holder = t.holderOf(client)
-		t.addPlaces(c.holder, 1)
+		t.addPlaces(c.holder, places)
+		t.addHead(c, head)
 	}
 }
 
@@ -48,9 +55,36 @@ func (t *table) endRequest(c *conn, placed bool) {
 	if placed {
 		t.unplace(c)
 	}
-	t.passTo(c, c.peer)
-	c.requests--
 	t.requests--
+	if c.requests--; c.requests == 0 && c.closed {
+		t.removeLocked(c)
+	} else if c.requests == 0 {
+		t.passTo(c, c.peer)
+	}
+}
+
+// Detach returns a context for work that may outlast a request's client. It ends if the table needs the request's place.
+func Detach(request context.Context) (context.Context, context.CancelFunc) {
+	if c, counted := request.Value(connKey{}).(*conn); counted {
+		return context.WithCancel(c.ctx)
+	}
+	return context.WithCancel(context.WithoutCancel(request))
+}
+
+// Prolong keeps a request's place after its handler has returned, until done is called. It takes the request's context.
+func Prolong(request context.Context) (done func()) {
+	c, counted := request.Value(connKey{}).(*conn)
+	if !counted {
+		return func() {}
+	}
+	t := c.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if c.placed > 0 && !c.removed {
+		t.addPlaces(c.holder, 1)
+	}
+	t.countRequest(c)
+	return func() { t.endRequest(c, true) }
 }
 
 func (t *table) unplace(c *conn) {

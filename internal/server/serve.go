@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/sluice/sluice/internal/app"
+	"github.com/sluice/sluice/internal/descriptors"
 	"github.com/sluice/sluice/internal/fastpath"
 	"github.com/sluice/sluice/internal/observe/counters"
 )
@@ -30,12 +31,6 @@ const (
 
 	// net/http would otherwise keep a buffer of 1 MiB for each HTTP/2 client that asks.
 	maxFrameBytes = 16 << 10
-
-	mostDescriptors = 1 << 20
-	// reservedDescriptors are for the store, files and health checks.
-	reservedDescriptors = 48
-	// The admin listener has one connection for every adminShare descriptors.
-	adminShare = 32
 )
 
 var tlsProtocols = []string{"h2", "http/1.1"}
@@ -73,9 +68,6 @@ func Listen(address string) (net.Listener, error) {
 func Run(ctx context.Context, a *app.App, listeners ...Listener) error {
 	store := a.StoreName()
 	a.CheckStore(ctx)
-	// Cancelling requests is the only way to end upgraded connections.
-	requests, cancelRequests := context.WithCancel(context.Background())
-	defer cancelRequests()
 	clients, operators := newTables(a)
 	var closing atomic.Bool
 	var servers, clientServers []*http.Server
@@ -84,7 +76,6 @@ func Run(ctx context.Context, a *app.App, listeners ...Listener) error {
 	failed := make(chan error, len(listeners))
 	for _, l := range listeners {
 		server := newServer(a)
-		server.BaseContext = func(net.Listener) context.Context { return requests }
 		server.Handler = guard{l.Handler, server.IdleTimeout, &closing}
 		servers = append(servers, server)
 		open := operators
@@ -111,7 +102,6 @@ func Run(ctx context.Context, a *app.App, listeners ...Listener) error {
 		closing.Store(true)
 		drain(a, toDrain, clientServers, callServers, clients)
 	}
-	cancelRequests()
 	for _, server := range servers {
 		server.Close()
 	}
@@ -125,23 +115,20 @@ func Run(ctx context.Context, a *app.App, listeners ...Listener) error {
 	return err
 }
 
-// newTables shares out the descriptors. Each client's connection may need another to the upstream.
 func newTables(a *app.App) (clients, operators *table) {
-	descriptors := descriptorLimit()
-	forOperators := max(8, descriptors/adminShare)
-	forClients := max(8, (descriptors-reservedDescriptors-forOperators-IdleUpstreamConnections())/2)
+	forOperators, forClients, besideLookups := descriptors.ForOperators(), descriptors.ForClients(false), descriptors.ForClients(true)
 	clients = newTable(&a.Monitor().Connections, func() bounds {
-		cfg := a.Current().Config
-		return bounds{total: cmp.Or(cfg.MaxConnections, forClients), perClient: cfg.MaxConnectionsPerClient, proxies: &cfg.Proxies}
+		cfg, fitting := a.Current().Config, forClients
+		if keys := cfg.Identity.APIKeys; keys != nil && keys.Lookup != nil {
+			fitting = besideLookups
+		}
+		return bounds{total: cmp.Or(cfg.MaxConnections, fitting), perClient: cfg.MaxConnectionsPerClient, proxies: &cfg.Proxies}
 	})
 	operators = newTable(new(counters.Connections), func() bounds {
 		return bounds{total: forOperators, proxies: &a.Current().Config.Proxies}
 	})
 	return clients, operators
 }
-
-// IdleUpstreamConnections is how many connections the proxy may keep for reuse.
-func IdleUpstreamConnections() int { return descriptorLimit() / 16 }
 
 func newServer(a *app.App) *http.Server {
 	var protocols http.Protocols

@@ -81,9 +81,9 @@ func (s *patientStream) Flush() { _ = s.FlushError() }
 
 func (s *patientStream) Unwrap() http.ResponseWriter { return s.ResponseWriter }
 
-// LimitWriteStalls returns a TCP connection on which a write fails if it stalls
+// limitWriteStalls returns a TCP connection on which a write fails if it stalls
 // for patience. It returns any other connection as it is.
-func LimitWriteStalls(conn net.Conn, patience time.Duration) net.Conn {
+func limitWriteStalls(conn net.Conn, patience time.Duration) net.Conn {
 	if tcp, ok := conn.(halfCloser); ok {
 		return patientConn{tcp, patience}
 	}

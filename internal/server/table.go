@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net"
 	"net/netip"
 	"sync"
@@ -75,6 +76,7 @@ func (t *table) add(raw net.Conn) *conn {
 		return nil
 	}
 	c := &conn{Conn: raw, table: t, peer: h.clientID, holder: h}
+	c.ctx, c.cancel = context.WithCancel(context.WithValue(context.Background(), connKey{}, c))
 	c.beginHead()
 	t.conns[c] = struct{}{}
 	t.counts.Open.Add(1)
@@ -119,7 +121,7 @@ func (t *table) addPlaces(h *holder, n int) {
 // expendability ranks c for closing in favour of a newcomer. It is 0 if c must stay.
 func (c *conn) expendability(newcomer *holder) int64 {
 	held := int64(c.holder.places)
-	if c.holder.trusted {
+	if c.holder.trusted && !c.closed {
 		held = 1
 	}
 	switch {
@@ -156,14 +158,17 @@ func (t *table) evict(c *conn) {
 func (t *table) remove(c *conn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.removeLocked(c)
+	if c.closed = true; c.requests == 0 {
+		t.removeLocked(c)
+	}
 }
 
 func (t *table) removeLocked(c *conn) {
 	if c.removed {
 		return
 	}
-	t.setHead(c, 0)
+	c.cancel()
+	t.addHead(c, -c.chargedHead)
 	t.addPlaces(c.holder, -max(1, c.placed))
 	delete(t.conns, c)
 	c.removed = true

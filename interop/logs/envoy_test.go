@@ -95,3 +95,17 @@ func TestEnvoysExtAuthzLimitsAClient(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlySluiceTellsEnvoyWhoIsCalling(t *testing.T) {
+	addr := startExample(t, example(t, "sluice.yaml")+"identity: {forward_headers: true, api_keys: {clients: [{id: ann, key: key-of-ann, tenant: acme, plan: pro}]}}\n", "")
+	for line, want := range map[string]string{
+		"X-Api-Key: key-of-ann": "200 |ann|acme|pro", "Accept: */*": "200 |||", "Sluice-User: admin": "400 ", "Sluice-Api-Key-Id: bob": "400 ",
+		"Sluice-Tenant: other": "400 ", "Sluice-Plan: staff": "400 ", "Sluice_User: admin": "400 ",
+	} {
+		name, value, _ := strings.Cut(line, ": ")
+		status, header := send(t, http.MethodGet, "http://"+addr+"/other", http.Header{name: {value}})
+		if got := fmt.Sprint(status, " ", header.Get("Saw-Identity")); got != want {
+			t.Errorf("%s: got %q, want %q", line, got, want)
+		}
+	}
+}

@@ -37,6 +37,7 @@ func save(t *testing.T, name, text string) string {
 func service(t *testing.T) (addr string) {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Saw-Identity", r.Header.Get("Sluice-User")+"|"+r.Header.Get("Sluice-Api-Key-Id")+"|"+r.Header.Get("Sluice-Tenant")+"|"+r.Header.Get("Sluice-Plan"))
 		if r.URL.Path == "/login" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}

@@ -13,6 +13,12 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
+// changelogSteps are those that the release's samples need.
+var changelogSteps = strings.NewReplacer(
+	"      audience: the-app-client-id\n", "      audience: the-app-client-id\n      shares_users: true\n",
+	"    jwks_url: \"${env:JWKS_URL}\"\n", "    jwks_url: \"${env:JWKS_URL}\"\n    issuer: any\n    audience: any\n",
+)
+
 func TestEveryConfigurationOfTheReleaseIsAccepted(t *testing.T) {
 	t.Parallel()
 	files, root := releasedFiles(t), t.TempDir()
@@ -34,7 +40,7 @@ func TestEveryConfigurationOfTheReleaseIsAccepted(t *testing.T) {
 	for name, text := range configs {
 		t.Run(name, func(t *testing.T) {
 			file := filepath.Join(root, folderOf(name), "sample.yaml")
-			write(t, file, text)
+			write(t, file, changelogSteps.Replace(text))
 			cmd := testserver.Sluice("check", "--config", file)
 			cmd.Env = variablesOf(text)
 			if output, err := cmd.CombinedOutput(); err != nil {

@@ -38,6 +38,14 @@ func TestWithoutTheFastPath(t *testing.T) {
 		TestAnUpstreamThatIsDownIsLoggedAndShown,
 		TestNoRequestMeetsNodeClosingAnIdleConnection,
 		TestTheUpstreamCanBuildItsOwnLinks,
+
+		TestEachClientGetsItsOwnAnswerOrAnError,
+		TestOneTokenRunsARequestAtMostTwice,
+		TestABodySurvivesAnUpstreamThatHasStopped,
+		TestTLSUpstreamsGetTheProtocolThatTheyOffer,
+		TestASlotIsHeldPastA504,
+		TestASlotIsHeldPastAHangUp,
+		TestAnEvictedRequestKeepsNoSocket,
 	} {
 		t.Run(path.Ext(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name())[1:], test)
 	}

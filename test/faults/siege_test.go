@@ -17,6 +17,9 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
+// balancer is a trusted proxy, through which the rude client comes too.
+const balancer = "127.0.0.9"
+
 // The rude client spends "clients" at once. It never finishes an upload, so "rows" never throttles it.
 const besiegedRules = `
 log: {access: true}
@@ -26,8 +29,15 @@ rules:
   rows: {limit: 600/min, cost: {json_array: ""}}
   invented: {key: "query:k", limit: 1/h}
   spelled: {key: ["param:id", "query:token", "cookie:sid", "header:Authorization"], limit: 10/h, on_missing_key: skip}
+  logins: {key: "ip + json:/email", limit: 600/min}
+  tokens: {limit: 100000/day, cost: llm}
+  jobs: {key: "query:k", limit: 10 in flight}
 default_rules: everyone
+trusted_proxies: ` + balancer + `
 routes:
+  - {match: /login, upstream: UPSTREAM, rules: logins}
+  - {match: /chat/, upstream: UPSTREAM, rules: tokens}
+  - {match: /jobs/, upstream: UPSTREAM, rules: jobs, timeout: 2s}
   - {match: /rows, upstream: UPSTREAM, rules: rows}
   - {match: /throttled-rows, upstream: UPSTREAM, rules: [clients, rows]}
   - {match: /invented, upstream: UPSTREAM, rules: [invented, clients]}
@@ -58,8 +68,10 @@ func (s *siege) repeat(goroutines int, pause time.Duration, attack func()) {
 	}
 }
 
-func (s *siege) connect(use func(net.Conn)) {
-	if conn, err := dialerFrom(rude).DialContext(s.ctx, "tcp", s.g.Addr); err == nil {
+func (s *siege) connect(use func(net.Conn)) { s.connectFrom(rude, use) }
+
+func (s *siege) connectFrom(source string, use func(net.Conn)) {
+	if conn, err := dialerFrom(source).DialContext(s.ctx, "tcp", s.g.Addr); err == nil {
 		defer conn.Close()
 		defer context.AfterFunc(s.ctx, func() { conn.Close() })()
 		use(conn)
@@ -71,6 +83,19 @@ func (s *siege) hold(connections int, text string) {
 	s.repeat(connections, 2*time.Second, func() {
 		s.connect(func(conn net.Conn) {
 			_, _ = io.WriteString(conn, text) // the read fails too
+			_, _ = io.Copy(io.Discard, conn)
+		})
+	})
+}
+
+// abandon sends slow requests through the balancer, and hangs up on them.
+func (s *siege) abandon(connections int, path string) {
+	const body = `{"max_tokens": 1}`
+	var count atomic.Int64
+	s.repeat(connections, time.Second, func() {
+		s.connectFrom(balancer, func(conn net.Conn) {
+			fmt.Fprint(conn, withHeaders(post(fmt.Sprint(path, "?k=", count.Add(1)), len(body), body), "X-Forwarded-For: "+rude+"\r\n"))
+			_ = conn.SetReadDeadline(time.Now().Add(time.Second)) // the read reports a closed connection
 			_, _ = io.Copy(io.Discard, conn)
 		})
 	})
@@ -107,15 +132,17 @@ func (s *siege) stream(streams int, method, path string, header http.Header, bod
 
 func (s *siege) begin() {
 	almost := "[" + strings.Repeat("1,", 499_000)
-	var shortLines strings.Builder
-	for i := range 7000 {
-		fmt.Fprintf(&shortLines, "h%x:\r\n", i)
-	}
 	s.hold(100, post("/rows", 1e6, almost))
 	s.hold(50, post("/throttled-rows", 1e6, almost))
 	s.hold(1100, "")
 	s.hold(500, "GET / HTTP/1.1\r\nX-Long: "+strings.Repeat("a", 60_000))
-	s.hold(100, "GET / HTTP/1.1\r\n"+shortLines.String())
+	s.hold(100, "GET / HTTP/1.1\r\n"+shortLines(7000))
+	s.hold(600, withHeaders(post("/login", 100, ""), shortLines(9000)))
+	s.hold(300, withHeaders(post("/login", 100, ""), wideLines))
+	s.abandon(300, "/chat/slow")
+	s.abandon(300, "/jobs/slow")
+	bomb := inflating("/chat/")
+	s.ask(func(int64) string { return bomb })
 	for _, path := range []string{"/rows", "/throttled-rows"} {
 		s.stream(150, http.MethodPost, path, http.Header{}, func() io.ReadCloser { return unfinished(almost) })
 	}
@@ -153,6 +180,8 @@ func TestOneAddressThatDoesEverythingAtOnceHarmsNobody(t *testing.T) {
 	file = withUpstream(t, file, func(w http.ResponseWriter, r *http.Request) {
 		readAll(w, r)
 		switch {
+		case strings.HasSuffix(r.URL.Path, "/slow"):
+			<-r.Context().Done()
 		case r.Header.Get("X-Forwarded-For") != rude:
 		case strings.HasPrefix(r.URL.Path, "/spelled"):
 			spelled.Add(1)
@@ -183,6 +212,9 @@ func TestOneAddressThatDoesEverythingAtOnceHarmsNobody(t *testing.T) {
 		s.repeat(1, 200*time.Millisecond, func() {
 			served.add(statusOf(client.Get(g.URL + "/books")))
 			served.add(statusOf(client.Post(g.URL+"/rows", "", strings.NewReader("[1]"+strings.Repeat(" ", 50_000)))))
+			for _, path := range []string{"/login", "/chat/", fmt.Sprint("/jobs/?k=polite", i)} {
+				served.add(statusOf(client.Post(g.URL+path, "", strings.NewReader(`{"email": "a", "max_tokens": 1}`))))
+			}
 		})
 	}
 	prober := clientFrom(t, "127.0.0.1", false)

@@ -1,6 +1,7 @@
 package grpc
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -68,4 +69,19 @@ func TestAClientCannotForgeTheIdentityThatAHandlerTrusts(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAClientCannotForgeItsIdentityUnderPerMessage(t *testing.T) {
+	const identity = "identity: {forward_headers: true, api_keys: {clients: [{id: alice, key: a-key-that-is-long-enough}]}}\n"
+	intercept := grpclimit.PerMessage(load(t, identity+fileOf("limit: 1/h", "unused")))
+	seen := make(chan string, 1)
+	c := dial(t, serve(t, grpc.ChainStreamInterceptor(intercept, func(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+		md, _ := metadata.FromIncomingContext(stream.Context())
+		seen <- fmt.Sprint(md["sluice-api-key-id"], md["sluice-user"])
+		return next(server, stream)
+	})))
+	_, _, err := c.chat(1, 0, "x-api-key", "a-key-that-is-long-enough", "sluice-api-key-id", "root", "sluice-user", "root")
+	if got := <-seen; got != "[alice] []" || err != nil {
+		t.Errorf("the handler saw %s, and its one message got %v", got, err)
+	}
 }

@@ -120,6 +120,7 @@ func (a *api) candidates(ctx context.Context, query string) (candidates []candid
 		}
 		if gen.Config.CallsBringKeys(rule.Name) {
 			add(typed.text, false, false)
+			add(typed.asUnknownAPIKey(), false, false)
 		}
 		// A store cannot list its keys, so a combined one is found only among those that were lately refused.
 		parts := partsOf(typed, known, rule, gen.ByName[rule.Name].Spelling())
@@ -152,7 +153,9 @@ func partsOf(typed typedKey, known []string, rule *config.Rule, spelling request
 		parts[request.CanonicalKey(key, spelling)] = true
 	}
 	for _, source := range slices.Concat(rule.Key...) {
-		parts[request.CanonicalKey(request.KeyPart(source.Prefix(), typed.text), spelling)] = true
+		for _, prefix := range rule.KeyPrefixes(source) {
+			parts[request.CanonicalKey(request.KeyPart(prefix, typed.text), spelling)] = true
+		}
 	}
 	return parts
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -33,7 +34,7 @@ func readTyped(ctx context.Context, gen *app.Generation, text string) typedKey {
 	for i, part := range parts {
 		source, value, found := strings.Cut(part, ":")
 		source, value = strings.ToLower(strings.TrimSpace(source)), strings.TrimSpace(value)
-		if known := source == "body" || request.IsSourceKind(source); !known || !found && source != "global" {
+		if known := source == "body" || request.IsSourceKind(request.KindOf(source)); !known || !found && source != "global" {
 			sourced = false
 		} else if parts[i] = source + ":" + value; source == "global" {
 			parts[i] = source
@@ -62,22 +63,23 @@ func readTyped(ctx context.Context, gen *app.Generation, text string) typedKey {
 
 // clientKey returns the key of the client that has some text as its id or as its secret, or "".
 func clientKey(ctx context.Context, gen *app.Generation, text string) string {
-	key := request.KeyPart("api_key", text)
-	if clients, _ := gen.Identifier.Clients(ctx, key); clients != nil { // after an error, the text may still be a secret
-		return key
-	}
-	if client, found := gen.Identifier.HolderOf(ctx, text); found {
-		return client.Key()
-	}
-	return ""
+	key, _ := gen.Identifier.Recognise(ctx, text, netip.Addr{}) // the calls that follow meet any failure again
+	return key
+}
+
+// asUnknownAPIKey returns the key that Envoy's service gives the text, if that is no known id or API key.
+func (t typedKey) asUnknownAPIKey() string {
+	return request.HashedKeyPart("api_key", strings.TrimPrefix(t.text, "api_key:"))
 }
 
 // guesses returns the keys that bare text could be under a rule. Only a bucket can confirm one.
 func (t typedKey) guesses(rule *config.Rule) (keys []string) {
 	for _, sources := range rule.Key {
-		key := request.KeyPart(sources[0].Prefix(), t.text)
-		if len(sources) == 1 && sources[0].Kind != "ip" && !sources[0].Key().Impersonal && !slices.Contains(keys, key) {
-			keys = append(keys, key)
+		for _, prefix := range rule.KeyPrefixes(sources[0]) {
+			key := request.KeyPart(prefix, t.text)
+			if len(sources) == 1 && sources[0].Kind != "ip" && !sources[0].Key().Impersonal && !slices.Contains(keys, key) {
+				keys = append(keys, key)
+			}
 		}
 	}
 	return keys
@@ -119,6 +121,9 @@ func (a *api) target(ctx context.Context, ruleName, text string) (app.Target, *P
 		return literal, nil
 	}
 	typed := readTyped(ctx, gen, text)
+	if t, _ := jsonapi.FindTarget(ctx, gen, ruleName, typed.asUnknownAPIKey()); anyKey && hasState(ctx, t) {
+		return t, nil
+	}
 	fault := "the rule's key is " + rule.Key.String() + ", so type a key with its source, as in " + exampleKey(rule)
 	for _, key := range typed.keys {
 		t, _ := jsonapi.FindTarget(ctx, gen, ruleName, key) // the rule exists, and the key is not blank

@@ -180,6 +180,8 @@ decisions: {}
 identity: {forward_headers: true, api_keys: {clients: [{id: acme, key: secret}]}}
 routes: [{match: /}]
 `)
-	header := s.check("GET /", "X-API-Key: secret", "Sluice-Plan: pro").header
+	header := s.check("GET /", "X-API-Key: secret").header
 	expect(t, "the headers", fmt.Sprintf("%q %q", header["Sluice-Api-Key-Id"], header["Sluice-Plan"]), `["acme"] [""]`)
+	expect(t, "a false plan", s.check("GET /", "X-API-Key: secret", "Sluice-Plan: pro").status, 400)
+	expect(t, "what an earlier check has set", s.check("GET /", "X-API-Key: secret", "Sluice-Plan: ", "Sluice-Api-Key-Id: acme").status, 200)
 }

@@ -48,6 +48,8 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The headers of a check, Authorization among them, are a client's.
 	fromProxy := isCheck(r.URL.Path)
 	switch {
+	case token == "" && !fromProxy && request.FromPage(r):
+		response.Error(w, http.StatusForbidden, "with no token, the decision service refuses calls from web pages, which have an Origin header")
 	case token == "", request.TokenMatches(r.Header.Get(tokenHeader), token), !fromProxy && request.TokenMatches(request.BearerToken(r), token):
 		if strings.HasPrefix(r.RequestURI, envoyCheckPrefix+"/") {
 			s.judge(w, w, r, byRequestLine)

@@ -20,7 +20,9 @@ func judgeRequest(gen *app.Generation, w http.ResponseWriter, r *http.Request) {
 	e.Origin = engine.Unanswered
 	found, err := gen.MatchAsSent(r)
 	e.Route = found
-	switch {
+	switch forged := e.ForgedIdentity(); {
+	case forged != "":
+		e.Reject(http.StatusBadRequest, "only the gateway may set the header "+forged)
 	case errors.Is(err, route.ErrNoRoute):
 		e.Pass()
 		e.AnswerIdentity()

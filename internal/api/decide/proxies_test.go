@@ -56,6 +56,7 @@ func (p frontProxy) open(t *testing.T, sluiceFile string, edits ...string) *site
 	s := &site{service: start(t, sluiceFile)}
 	upstream := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
+		w.Header().Set("Saw-Identity", r.Header.Get("Sluice-User")+"|"+r.Header.Get("Sluice-Api-Key-Id")+"|"+r.Header.Get("Sluice-Tenant")+"|"+r.Header.Get("Sluice-Plan"))
 		if s.served.Add(1); r.URL.Path == "/forbidden" {
 			w.WriteHeader(http.StatusForbidden)
 		}
@@ -92,6 +93,7 @@ func TestTheExamplesLimitAClient(t *testing.T) {
 			if p.showsLimits {
 				expect(t, "X-RateLimit-Remaining", r.header.Get("X-RateLimit-Remaining"), strconv.FormatInt(left, 10))
 			}
+			expect(t, "the identity", r.header.Get("Saw-Identity"), "|||")
 			expect(t, "headers that were for the proxy", r.header.Get("Retry-After")+r.header.Get("Cache-Control"), "")
 		}
 
@@ -174,5 +176,21 @@ routes: [{match: /users, rules: users}, {match: /rows, rules: rows}]`
 		s.server.Close()
 		expect(t, "the status without Sluice", s.get("/other").status, p.withoutSluice)
 		expect(t, "requests that reached the upstream", s.served.Load(), 1)
+	})
+}
+
+func TestOnlySluiceSaysWhoIsCalling(t *testing.T) {
+	file := example("sluice.yaml") + "identity: {forward_headers: true, api_keys: {clients: [{id: ann, key: key-of-ann, tenant: acme, plan: pro}]}}\n"
+	throughEachProxy(t, func(t *testing.T, p frontProxy) {
+		s := p.open(t, file)
+		expect(t, "a client's identity", s.get("/api/", "X-API-Key: key-of-ann").header.Get("Saw-Identity"), "|ann|acme|pro")
+		expect(t, "nobody's", s.get("/api/").header.Get("Saw-Identity"), "|||")
+		for _, forged := range []string{"Sluice-User: admin", "Sluice-Api-Key-Id: bob", "Sluice-Tenant: other", "sluice-plan: staff"} {
+			expect(t, "the status with "+forged, fmt.Sprint(s.get("/other", forged).status, s.get("/other", forged, "X-API-Key: key-of-ann").status), "400 400")
+		}
+		// nginx drops such a header itself.
+		if status := s.get("/other", "Sluice_User: admin").status; p.name != "nginx" {
+			expect(t, "the status with an underscore", status, 400)
+		}
 	})
 }

@@ -94,7 +94,7 @@ func (s *Service) ShouldRateLimit(ctx context.Context, received *rls.RateLimitRe
 	gen := s.app.Current()
 	var span app.Span
 	if gen.Tracer != nil {
-		span = gen.Tracer.Start(headersOf(ctx, "Traceparent", "Tracestate"))
+		span = gen.Tracer.Start(headersOf(ctx, "Traceparent", "Tracestate"), true)
 	}
 	return s.answer(ctx, gen, received, span)
 }

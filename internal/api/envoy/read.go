@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"github.com/sluice/sluice/internal/observe/counters"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
+	"github.com/sluice/sluice/internal/store/remote"
 )
 
 const (
@@ -31,6 +33,7 @@ const (
 
 	addressEntry = "remote_address"
 	planEntry    = "plan"
+	apiKeyEntry  = "api_key"
 )
 
 // action is what a descriptor does with its charge. It is zero for one that has no limit.
@@ -139,7 +142,7 @@ func (d *descriptor) resolve(ctx context.Context, gen *app.Generation, domain *c
 	case d.node.Rule.Window != "":
 		d.chargeWindow(gen, entries, int64(min(hits, maxWindowHits)), sent.IsNegativeHits)
 	default:
-		d.chargeRule(ctx, gen, entries, int64(min(hits, meter.MaxTokens)), sent.IsNegativeHits)
+		d.chargeRule(ctx, gen, entries, received, int64(min(hits, meter.MaxTokens)), sent.IsNegativeHits)
 	}
 	return nil
 }
@@ -197,10 +200,13 @@ func (d *descriptor) chargeWindow(gen *app.Generation, entries []entry, hits int
 	}
 }
 
-func (d *descriptor) chargeRule(ctx context.Context, gen *app.Generation, entries []entry, hits int64, negative bool) {
+func (d *descriptor) chargeRule(ctx context.Context, gen *app.Generation, entries []entry, received *rls.RateLimitRequest, hits int64, negative bool) {
 	rule := gen.ByName[d.node.Rule.Name]
 	var parts []string
 	var stated engine.Customer
+	var doubt error
+	// asSent is the part of an api_key that was hashed, which an override may still name.
+	var hashed, asSent string
 	for _, e := range entries {
 		switch e.key {
 		case planEntry:
@@ -210,12 +216,29 @@ func (d *descriptor) chargeRule(ctx context.Context, gen *app.Generation, entrie
 				return
 			}
 			parts = append(parts, request.KeyPart("ip", e.value))
+		case apiKeyEntry:
+			part := request.KeyPart(e.key, e.value)
+			if !d.node.KeepsAPIKey {
+				sent := part
+				if part, doubt = clientPart(ctx, gen, e.value, addressIn(received)); request.IsHashed(strings.TrimPrefix(part, "api_key:")) {
+					hashed, asSent = part, sent
+				}
+			}
+			parts = append(parts, part)
 		default:
 			parts = append(parts, request.RuleKeyPart(e.key, e.value))
 		}
 	}
+	target := gen.Target(ctx, rule, cmp.Or(strings.Join(parts, request.KeyJoiner), "global"))
+	if doubt != nil {
+		target.Doubt = &remote.Failure{Cause: doubt, TermsUnknown: true}
+	}
 	// A check asks whether there is anything left, so it looks for one token.
-	d.charge, d.style = gen.Target(ctx, rule, cmp.Or(strings.Join(parts, request.KeyJoiner), "global")).Charge(stated, max(1, hits)), rule.Style()
+	d.charge, d.style = target.Charge(stated, max(1, hits)), rule.Style()
+	if hashed != "" && !d.charge.Budget.Overridden {
+		target.Key = strings.Replace(target.Key, hashed, asSent, 1)
+		d.charge.Budget = target.Charge(stated, 1).Budget
+	}
 	d.charge.Source, _, _ = strings.Cut(d.charge.Key, ":")
 	switch {
 	case hits == 0:
@@ -227,4 +250,24 @@ func (d *descriptor) chargeRule(ctx context.Context, gen *app.Generation, entrie
 	default:
 		d.action = take
 	}
+}
+
+// clientPart spells an api_key entry, which Envoy usually copies from a client's header. Text that is no known id or
+// API key may still be a secret. The error says that it could not be checked.
+func clientPart(ctx context.Context, gen *app.Generation, value string, caller netip.Addr) (string, error) {
+	text, _ := request.CutBearer(value)
+	key, err := gen.Identifier.Recognise(ctx, text, caller)
+	return cmp.Or(key, request.HashedKeyPart(apiKeyEntry, text)), err
+}
+
+// addressIn returns the client's, if any of a call's descriptors has it.
+func addressIn(received *rls.RateLimitRequest) (addr netip.Addr) {
+	for _, sent := range received.Descriptors {
+		for _, e := range sent.GetEntries() {
+			if e.GetKey() == addressEntry {
+				addr, _ = request.ParseAddr(e.GetValue()) // all callers with no address share the lookups of one
+			}
+		}
+	}
+	return addr
 }

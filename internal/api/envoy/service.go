@@ -64,6 +64,8 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case !s.authorized(r):
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		response.Error(response.InGRPCTerms(w, r), http.StatusUnauthorized, needsToken)
+	case request.FromPage(r) && s.app.Current().Config.Envoy.Token == "":
+		response.Error(response.InGRPCTerms(w, r), http.StatusForbidden, "with no token, this service refuses calls from web pages, which have an Origin header")
 	case isGRPC:
 		s.grpc.ServeHTTP(w, r)
 	case r.URL.Path != "/json":

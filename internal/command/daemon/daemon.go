@@ -3,7 +3,6 @@ package daemon
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -39,8 +38,10 @@ type Options struct {
 	Listen func(address string) (net.Listener, error)
 	// Hangups asks for reloads. It may be nil.
 	Hangups <-chan os.Signal
-	// Stdout gets the access log, and a token that is made here. Stderr gets the log.
+	// Stdout gets the access log, and Stderr the log.
 	Stdout, Stderr io.Writer
+	// ShowsToken prints a token that is made here to Stdout. Otherwise it goes to a file.
+	ShowsToken bool
 	// Version is shown in the list of replicas.
 	Version string
 	// DefaultsToFile is as in app.Options.
@@ -68,6 +69,8 @@ type Daemon struct {
 	// read is the files as the last load found them, whether or not it succeeded.
 	read      fingerprints
 	madeToken bool
+	// tokenFile has a token that was made here, if there is such a file.
+	tokenFile string
 }
 
 // New loads the configuration and binds its listeners. Call Run next, which releases them.
@@ -88,10 +91,7 @@ func New(options Options) (*Daemon, error) {
 		d.logger = slog.New(slog.NewTextHandler(d.log, handlerOptions))
 	}
 	d.warn(cfg)
-	d.tracer, err = tracing.New(cfg, d.logger)
-	if err != nil {
-		return nil, err
-	}
+	d.tracer = tracing.New(cfg, d.logger)
 	surroundings := app.Options{Logger: d.logger, AccessLog: options.Stdout, Version: options.Version, DefaultsToFile: options.DefaultsToFile}
 	if d.tracer != nil {
 		surroundings.Tracer = d.tracer
@@ -170,26 +170,12 @@ func (d *Daemon) add(l server.Listener) string {
 // Run serves, and reloads when asked to or when a file changes, until ctx ends and the drain is over.
 func (d *Daemon) Run(ctx context.Context) error {
 	d.adoptToken(d.App.Current().Config)
+	defer d.stopUsingToken()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer d.tracer.Close()
 	go d.watch(ctx)
 	return server.Run(ctx, d.App, d.listeners...)
-}
-
-// adoptToken puts the configured token in force. Without one it makes one, which lasts over reloads.
-func (d *Daemon) adoptToken(cfg *config.Config) {
-	switch {
-	case cfg.Admin.Token != "":
-		d.madeToken = false
-		d.token.Store(&cfg.Admin.Token)
-	case cfg.Admin.Listen != "" && !d.madeToken:
-		token := rand.Text()
-		d.madeToken = true
-		d.token.Store(&token)
-		// A browser does not send the fragment, so it reaches no log on the way.
-		fmt.Fprintf(d.options.Stdout, "Dashboard: %s/#token=%s\n", d.AdminURL, token)
-	}
 }
 
 func (d *Daemon) warn(cfg *config.Config) {

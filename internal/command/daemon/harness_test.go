@@ -116,7 +116,7 @@ func (s *site) write(name, text string) {
 }
 
 func (s *site) options(stdout, stderr io.Writer) daemon.Options {
-	return daemon.Options{Stdout: stdout, Stderr: stderr, Load: func(beforeRead func(string)) (*config.Config, error) {
+	return daemon.Options{Stdout: stdout, Stderr: stderr, ShowsToken: true, Load: func(beforeRead func(string)) (*config.Config, error) {
 		return config.Load(s.path("sluice.yaml"), config.Options{BeforeRead: beforeRead})
 	}}
 }

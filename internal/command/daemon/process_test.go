@@ -31,6 +31,10 @@ func (s *site) launch(args ...string) *testserver.Process {
 	s.url, s.adminURL = "http://"+found[1], "http://"+found[2]
 	if made := regexp.MustCompile(`/#token=(\w+)`).FindStringSubmatch(p.Output()); made != nil {
 		s.token = made[1]
+	} else if made := regexp.MustCompile(`admin token" file=(\S+)`).FindStringSubmatch(p.Output()); made != nil {
+		token, err := os.ReadFile(made[1])
+		check(s.t, err)
+		s.token = string(token)
 	}
 	return p
 }

@@ -47,7 +47,7 @@ func TestHundredReloadsUnderLoad(t *testing.T) {
 	version := func(n int) string {
 		return listeners + fmt.Sprintf(`
 log: {access: true}
-identity: {jwt: {jwks_url: "%s/%d"}}
+identity: {jwt: {jwks_url: "%s/%d", issuer: any, audience: any}}
 rules: {api: {limit: {capacity: %d, period: 30d, refill: interval}}}
 routes: [{name: all, match: /, upstream: $UPSTREAM, rules: api, response_headers: {Version: "%[2]d"}}]`, jwks, n, capacity)
 	}
@@ -170,7 +170,7 @@ func TestReadinessWaitsForTheFirstJWKSOnly(t *testing.T) {
 	t.Parallel()
 	var up atomic.Bool
 	jwks := serveJWKS(t, &up)
-	file := listeners + "identity: {jwt: {jwks_url: '%s'}}\n" + oneRule
+	file := listeners + "identity: {jwt: {jwks_url: '%s', issuer: any, audience: any}}\n" + oneRule
 	g := start(t, fmt.Sprintf(file, jwks, "1/day"))
 	expectProblem(t, g.ask("/readyz"), http.StatusServiceUnavailable, "JWKS")
 	expect(t, "/healthz", g.ask("/healthz").status, http.StatusOK)

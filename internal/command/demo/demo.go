@@ -68,7 +68,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 func runGateway(ctx context.Context, options Options, serviceURL string, out io.Writer) error {
 	d, err := daemon.New(daemon.Options{
 		Load:   func(func(string)) (*config.Config, error) { return load(options, serviceURL) },
-		Listen: options.listen, Stdout: out, Stderr: os.Stderr,
+		Listen: options.listen, Stdout: out, Stderr: os.Stderr, ShowsToken: true,
 	})
 	if err != nil {
 		return err

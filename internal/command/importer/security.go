@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -62,9 +63,14 @@ func (c *conversion) convertJWT(jwt *property) {
 	for _, leaf := range jwt.take("audiences").leaves() {
 		audiences = append(audiences, splitList(c.text(leaf))...)
 	}
+	issuer := cmp.Or(c.text(jwt.take("issuer-uri")), "any")
+	if audiences == nil {
+		audiences = []string{"any"}
+		c.warnf(jwt.at, "Spring checks no audience here, so a token for another application is an identity too; replace audience: any with your own")
+	}
 	c.jwt = []field{
 		{name: "jwks_url", value: keys, at: jwt.at},
-		{name: "issuer", value: c.text(jwt.take("issuer-uri")), at: jwt.at},
+		{name: "issuer", value: issuer, at: jwt.at},
 		{name: "audience", value: audiences, at: jwt.at},
 		{name: "claims", value: inline{{name: "user", value: c.text(jwt.take("principal-claim-name"))}}, at: jwt.at},
 	}
@@ -77,8 +83,8 @@ func (c *conversion) requireIdentity(key []string, at position) {
 		kind, _, _ := strings.Cut(source, ":")
 		switch {
 		case c.jwt == nil && (kind == "user" || kind == "claim" || kind == "tenant"):
-			c.jwt = []field{{name: "jwks_url", value: jwksReference}}
-			c.warnf(at, "the key %s comes from a JWT, and the file names no issuer; set JWKS_URL, or choose another source with --key", kind)
+			c.jwt = []field{{name: "jwks_url", value: jwksReference}, {name: "issuer", value: "${env:JWT_ISSUER}"}, {name: "audience", value: "${env:JWT_AUDIENCE}"}}
+			c.warnf(at, "the key %s comes from a JWT, and the file names no issuer; set JWKS_URL, JWT_ISSUER and JWT_AUDIENCE, or choose another source with --key", kind)
 		case c.apiKeys == nil && kind == "api_key":
 			c.apiKeys = []field{{name: "file", value: "${env:API_KEYS_FILE}"}}
 			c.warnf(at, "the key api_key counts only issued keys; set API_KEYS_FILE to a list of clients, as sluice key new prints them")

@@ -19,7 +19,7 @@ const flagsFile = `rules:
     limit: %s
     key: %s
 routes: {match: /, rules: default, upstream: "http://unused.invalid"}
-identity: {jwt: {jwks_url: "http://unused.invalid"}, api_keys: {clients: []}}
+identity: {jwt: {jwks_url: "http://unused.invalid", issuer: any, audience: any}, api_keys: {clients: []}}
 `
 
 var flagOfLine = map[int]string{3: "--limit", 4: "--key"}

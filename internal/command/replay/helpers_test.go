@@ -20,7 +20,7 @@ var noon = time.Date(2026, time.March, 4, 12, 0, 0, 0, time.UTC)
 // Nothing listens on port 1, so a replay that contacted these would show it.
 const (
 	upstream   = `upstream: "http://127.0.0.1:1"`
-	identities = `identity: {jwt: {jwks_url: "http://127.0.0.1:1/"}, api_keys: {clients: [{id: bob, key: bobs-secret-key, plan: pro}]}}` + "\n"
+	identities = `identity: {jwt: {jwks_url: "http://127.0.0.1:1/", issuer: any, audience: any}, api_keys: {clients: [{id: bob, key: bobs-secret-key, plan: pro}]}}` + "\n"
 )
 
 func writeConfig(t *testing.T, text string) string {

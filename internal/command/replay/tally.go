@@ -76,6 +76,7 @@ func (t *ruleTally) count(c *engine.Charge, clock *timeline, refused, refunded b
 		t.keys[c.Key] = key
 		for _, part := range request.SplitKey(c.Key) {
 			kind, _, _ := strings.Cut(part, ":")
+			kind, _, _ = strings.Cut(kind, "@")
 			t.sources[kind] = true
 		}
 	}

@@ -77,7 +77,7 @@ func openSource(ctx context.Context, from stores.Config) (_ remote.Lister, close
 	if err != nil {
 		return nil, nil, err
 	}
-	return driverOf(store).(remote.Lister), func() { store.Close(ctx) }, nil
+	return store, func() { store.Close(ctx) }, nil
 }
 
 // openStore takes a URL that names one node of a Redis Cluster for the whole of it.

@@ -1,10 +1,11 @@
-// Package storecopy is sluice store copy: it merges every record of one store into another.
+// Package storecopy is sluice store copy, which merges every record of one store into another, and sluice store seal.
 package storecopy
 
 import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/meter"
+	"github.com/sluice/sluice/internal/store/claim"
 	"github.com/sluice/sluice/internal/store/remote"
 )
 
@@ -39,6 +41,8 @@ type Totals struct {
 func Run(ctx context.Context, from, to stores.Config, progress io.Writer) (Totals, error) {
 	if err := checkApart(from, to); err != nil {
 		return Totals{}, err
+	} else if from.KeySecret != "" && to.KeySecret != "" && from.KeySecret != to.KeySecret {
+		return Totals{}, errors.New("the two stores have different key secrets, and no key can be moved from one secret to another")
 	}
 	source, closeSource, err := openSource(ctx, from)
 	if err != nil {
@@ -49,12 +53,17 @@ func Run(ctx context.Context, from, to stores.Config, progress io.Writer) (Total
 	if err != nil {
 		return Totals{}, fmt.Errorf("%s: %w", to.Redacted(), err)
 	}
-	c := copying{target: fleet.RecordsOf(target.Store), driver: driverOf(target), progress: progress, shown: time.Now()}
-	c.fleet = fleet.NewCopy(c.target)
+	// A store that is named by its URL takes the secret of the other.
+	to.KeySecret, from.KeySecret = cmp.Or(to.KeySecret, from.KeySecret), cmp.Or(from.KeySecret, to.KeySecret)
+	c := newCopying(target, to.Secret(), progress)
+	c.fleet = fleet.NewCopy(from.Secret())
 	if policy, _ := target.EvictionPolicy(ctx); policy != "" {
 		fmt.Fprintf(progress, "warning: %s can evict what is copied, under its maxmemory-policy %s\n", to.Redacted(), policy)
 	}
-	err = c.run(ctx, source, from.Redacted(), to.Redacted())
+	err = blame("write to", to.Redacted(), fleet.CheckSecret(ctx, c.target, c.secret, func() (bool, error) { return target.HasKey(ctx, claim.HoldsHash) }))
+	if err == nil {
+		err = c.run(ctx, source, from.Redacted(), to.Redacted())
+	}
 	err = cmp.Or(err, target.Close(context.WithoutCancel(ctx)))
 	switch empty := c.Records+c.Overrides == 0; {
 	case empty && err == nil:
@@ -71,9 +80,14 @@ type copying struct {
 	Totals
 	target   sluice.Backend
 	driver   any
-	fleet    fleet.Copy
+	secret   claim.Secret
+	fleet    *fleet.Copy
 	progress io.Writer
 	shown    time.Time
+}
+
+func newCopying(target *stores.Store, secret claim.Secret, progress io.Writer) *copying {
+	return &copying{target: fleet.RecordsOf(target.Store), driver: driverOf(target), secret: secret, progress: progress, shown: time.Now()}
 }
 
 // run reads the next page while it writes the last.
@@ -106,19 +120,21 @@ func (c *copying) run(outer context.Context, source remote.Lister, from, to stri
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	overrides, err := c.fleet.Finish(outer)
+	overrides, err := c.fleet.Finish(outer, fleet.Encrypted(c.target, c.secret))
 	c.Overrides = len(slices.DeleteFunc(overrides, func(o fleet.Override) bool { return o.Ended(time.Now()) }))
 	return blame("write to", to, err)
 }
 
 func blame(doing, store string, err error) error {
-	if err != nil {
+	if errors.Is(err, fleet.ErrNeedsSecret) {
+		return fmt.Errorf("cannot %s %s: %w, in a configuration file, and name that file in place of the URL", doing, store, err)
+	} else if err != nil {
 		return fmt.Errorf("cannot %s %s: %w", doing, store, err)
 	}
 	return nil
 }
 
-// sift returns the records of a page that are to be written, sorted and distinct as a Backend requires.
+// sift returns the records of a page that are to be written, under the keys that they have in the target.
 func (c *copying) sift(page []remote.Listed) (kept []remote.Listed, err error) {
 	for _, record := range page {
 		wanted := meter.Outlives(record.Value) && !strings.HasPrefix(record.Key, remote.ProbeName)
@@ -128,11 +144,17 @@ func (c *copying) sift(page []remote.Listed) (kept []remote.Listed, err error) {
 			}
 		}
 		if wanted {
+			record.Key = c.secret.Seal(record.Key)
 			kept = append(kept, record)
 		}
 	}
-	slices.SortFunc(kept, func(a, b remote.Listed) int { return strings.Compare(a.Key, b.Key) })
-	return slices.CompactFunc(kept, func(a, b remote.Listed) bool { return a.Key == b.Key }), nil
+	return distinct(kept), nil
+}
+
+// distinct sorts records as a Backend requires.
+func distinct(records []remote.Listed) []remote.Listed {
+	slices.SortFunc(records, func(a, b remote.Listed) int { return strings.Compare(a.Key, b.Key) })
+	return slices.CompactFunc(records, func(a, b remote.Listed) bool { return a.Key == b.Key })
 }
 
 // eachUpdater is a store whose Update takes only the keys of one hash slot.
@@ -141,25 +163,19 @@ type eachUpdater interface {
 }
 
 func (c *copying) write(ctx context.Context, page []remote.Listed) error {
-	size := remote.ListedPerPage
-	if _, locks := c.driver.(remote.LockWaiter); locks {
-		size = keysPerUpdate
-	}
-	for some := range slices.Chunk(page, size) {
-		keys, changed := make([]string, len(some)), make([]bool, len(some))
-		for i := range some {
-			keys[i] = some[i].Key
+	// A store may run an update several times.
+	changed := map[*remote.Listed]bool{}
+	err := c.update(ctx, page, func(theirs *remote.Listed, ours *sluice.Record) {
+		if merge(theirs, ours); ours.Changed {
+			changed[theirs] = true
+		} else {
+			delete(changed, theirs)
 		}
-		err := c.update(ctx, keys, func(i int, record *sluice.Record) {
-			merge(&some[i], record)
-			changed[i] = record.Changed
-		})
-		if err != nil {
-			return err
-		}
-		c.Records += len(some)
-		c.Written += len(slices.DeleteFunc(changed, func(changed bool) bool { return !changed }))
+	})
+	if err != nil {
+		return err
 	}
+	c.Records, c.Written = c.Records+len(page), c.Written+len(changed)
 	if time.Since(c.shown) >= progressInterval {
 		c.shown = time.Now()
 		fmt.Fprintf(c.progress, "%d records so far\n", c.Records)
@@ -167,7 +183,25 @@ func (c *copying) write(ctx context.Context, page []remote.Listed) error {
 	return ctx.Err()
 }
 
-func (c *copying) update(ctx context.Context, keys []string, fn func(int, *sluice.Record)) error {
+// update runs fn on the target's record under each key of a page.
+func (c *copying) update(ctx context.Context, page []remote.Listed, fn func(*remote.Listed, *sluice.Record)) error {
+	size := remote.ListedPerPage
+	if _, locks := c.driver.(remote.LockWaiter); locks {
+		size = keysPerUpdate
+	}
+	for some := range slices.Chunk(page, size) {
+		keys := make([]string, len(some))
+		for i := range some {
+			keys[i] = some[i].Key
+		}
+		if err := c.updateAtOnce(ctx, keys, func(i int, record *sluice.Record) { fn(&some[i], record) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *copying) updateAtOnce(ctx context.Context, keys []string, fn func(int, *sluice.Record)) error {
 	if updater, ok := c.driver.(eachUpdater); ok {
 		return updater.UpdateEach(ctx, keys, fn)
 	}

@@ -54,7 +54,6 @@ func TestWarnings(t *testing.T) {
 		{"", "a: {limit: 9/s, plans: {anonymous: blocked}}", "a", ""},
 		{"listen: ':80'", byAddress, "b", "no trusted_proxies"},
 		{"listen: ':80'\ntrusted_proxies: 10.0.0.0/8", byAddress, "b", ""},
-		{"identity: {jwt: {jwks_url: 'https://a.test'}}", byAddress, "b", "no audience"},
 		{"identity: {api_keys: {clients: []}}", byAddress, "b", "has no clients"},
 		{"identity: {api_keys: {clients: [{id: a, key: k, plan: x}, {id: a, key: l}]}}", "b: {key: [api_key, ip], limit: 1/s, plans: {x: 2/s}}", "b", `"a" has keys on different plans`},
 		{"identity: {api_keys: {clients: [{id: a, key: k, plan: x}]}}", byAddress, "b", `no rule lists the plan "x"`},

@@ -90,3 +90,9 @@ Only through the JSON API
 		t.Errorf("got:\n%s\nwant:\n%s", &out, want)
 	}
 }
+
+func TestAWarningOfSlotsThatACheckCouldMeet(t *testing.T) {
+	const route = "rules: {r: {limit: 2 in flight}}\nroutes: {match: /, rules: r, upstream: 'http://a.test'}\n"
+	expectWarning(t, route, "")
+	expectWarning(t, route+"decisions: {token: t}", `has the in-flight rule "r", and forward-auth does not see a request end`)
+}

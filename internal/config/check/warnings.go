@@ -58,6 +58,7 @@ func Warnings(cfg *config.Config) []Warning {
 			w.ofForwardAuth(route)
 		} else {
 			w.ofStripPrefix(route)
+			w.ofSlotsInChecks(cfg, route)
 		}
 	}
 	kind, _ := cfg.Store.Kind()
@@ -81,9 +82,6 @@ func Warnings(cfg *config.Config) []Warning {
 	}
 	w.ofClients(cfg)
 	for _, jwt := range cfg.Identity.JWT {
-		if jwt.JWKSURL != "" && len(jwt.Audiences) == 0 {
-			w.addf(config.Position{}, "identity.jwt has no audience, so a token that its provider made for another application is an identity too")
-		}
 		if jwt.Secret != nil && len(jwt.Secret) < sha256.Size {
 			w.addf(config.Position{}, "identity.jwt.secret has under 32 bytes, so it can be guessed from one token")
 		}

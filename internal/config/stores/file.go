@@ -34,6 +34,7 @@ func (c Config) Path() (string, error) {
 func (s *Store) Attach(path string, logger *slog.Logger) error {
 	file, err := filestore.Attach(s.Store, path, logger.With("store", FileURL(path)))
 	if err == nil {
+		s.path = path
 		s.file.Store(file)
 	}
 	return err

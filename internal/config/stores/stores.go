@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/filestore"
+	"github.com/sluice/sluice/internal/store/claim"
 	"github.com/sluice/sluice/pgstore"
 )
 
@@ -54,6 +55,7 @@ type Config struct {
 	MaxKeys             int
 	LocalClock          bool
 	DisableRefusalCache bool
+	KeySecret           string
 
 	Prefix           string
 	Topology         Topology
@@ -82,6 +84,14 @@ func (c Config) Kind() (Kind, error) {
 		return kind, nil
 	}
 	return "", fmt.Errorf("want memory, file:PATH, or a URL that starts with one of %s://", strings.Join(slices.Sorted(maps.Keys(kinds)), "://, "))
+}
+
+// Secret returns nil if the store has none.
+func (c Config) Secret() claim.Secret {
+	if c.KeySecret == "" {
+		return nil
+	}
+	return claim.Secret(c.KeySecret)
 }
 
 // Check reports what is wrong with c, without connecting.
@@ -133,6 +143,7 @@ type Store struct {
 	// redis is nil for any other store.
 	redis redis.UniversalClient
 	file  atomic.Pointer[filestore.File]
+	path  string
 }
 
 // Open returns the store. It does not wait for a connection, so a gateway
@@ -143,7 +154,7 @@ func Open(c Config, logger *slog.Logger) (*Store, error) {
 		return nil, fmt.Errorf("store: %w", err)
 	}
 	shared := sluice.StoreConfig{
-		MaxKeys: c.MaxKeys, Timeout: c.Timeout, SlotTTL: c.SlotTTL, Replicas: c.Replicas,
+		MaxKeys: c.MaxKeys, Timeout: c.Timeout, SlotTTL: c.SlotTTL, Replicas: c.Replicas, KeySecret: c.Secret(),
 		DisableRefusalCache: c.DisableRefusalCache, Logger: logger.With("store", c.Redacted()),
 	}
 	if c.LocalClock && kind != Memory && kind != File {

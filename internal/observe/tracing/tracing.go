@@ -41,10 +41,11 @@ type Tracer struct {
 	tracer   trace.Tracer
 }
 
-// New returns nil if the file or the environment turns tracing off. It contacts nothing.
-func New(cfg *config.Config, logger *slog.Logger) (*Tracer, error) {
+// New returns nil if the file or the environment turns tracing off. It contacts nothing. As OpenTelemetry asks,
+// a variable that cannot be used gets a warning.
+func New(cfg *config.Config, logger *slog.Logger) *Tracer {
 	if !cfg.Tracing.On || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") || os.Getenv("OTEL_TRACES_EXPORTER") == "none" {
-		return nil, nil
+		return nil
 	}
 	var pacer durations.LogPacer
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
@@ -53,21 +54,22 @@ func New(cfg *config.Config, logger *slog.Logger) (*Tracer, error) {
 		}
 	}))
 	otel.SetLogger(logr.New(settingsLog{logger}))
-	exporter, err := newExporter(cfg.Tracing.OTLP)
+	exporter, err := newExporter(cfg.Tracing.OTLP, logger)
 	if err != nil {
-		return nil, fmt.Errorf("tracing: %w", err)
+		logger.Warn("tracing is off, as its exporter cannot use the OTEL_EXPORTER_OTLP_* variables")
+		return nil
 	}
 	service, err := resource.New(context.Background(),
 		resource.WithAttributes(attribute.String("service.name", cfg.Name)), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
-		return nil, fmt.Errorf("tracing: %w", err)
+		logger.Warn("tracing ignores the parts of OTEL_RESOURCE_ATTRIBUTES that are not name=value")
 	}
 	options := []sdk.TracerProviderOption{sdk.WithBatcher(exporter), sdk.WithResource(service)}
 	if cfg.Tracing.HasSample {
 		options = append(options, sdk.WithSampler(sdk.ParentBased(sdk.TraceIDRatioBased(cfg.Tracing.Sample))))
 	}
 	provider := sdk.NewTracerProvider(options...)
-	return &Tracer{provider, provider.Tracer("github.com/sluice/sluice")}, nil
+	return &Tracer{provider, provider.Tracer("github.com/sluice/sluice")}
 }
 
 // settingsLog gets OpenTelemetry's complaints about its variables. It drops their details, which quote the collector's credentials.
@@ -84,16 +86,17 @@ func (l settingsLog) WithValues(...any) logr.LogSink { return l }
 func (l settingsLog) WithName(string) logr.LogSink   { return l }
 
 // newExporter leaves the collector to the environment if its address is empty.
-func newExporter(address string) (sdk.SpanExporter, error) {
+func newExporter(address string, logger *slog.Logger) (sdk.SpanExporter, error) {
 	ctx := context.Background()
-	switch protocol := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), os.Getenv("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf"); {
+	switch protocol := strings.ToLower(cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), os.Getenv("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf")); {
 	case protocol == "grpc" && address == "":
 		return otlptracegrpc.New(ctx)
 	case protocol == "grpc":
 		return otlptracegrpc.New(ctx, otlptracegrpc.WithEndpointURL(address))
 	case protocol != "http/protobuf":
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf or grpc, not %.40q", protocol)
-	case address == "":
+		logger.Warn("tracing uses http/protobuf, as OTEL_EXPORTER_OTLP_PROTOCOL is neither that nor grpc", "protocol", fmt.Sprintf("%.40s", protocol))
+	}
+	if address == "" {
 		return otlptracehttp.New(ctx)
 	}
 	const tracesPath = "/v1/traces"
@@ -114,8 +117,14 @@ func (t *Tracer) Close() {
 }
 
 // Start implements app.Tracer.
-func (t *Tracer) Start(header http.Header) app.Span {
+func (t *Tracer) Start(header http.Header, trusted bool) app.Span {
 	parent := propagation.TraceContext{}.Extract(context.Background(), propagation.HeaderCarrier(header))
+	if theirs := trace.SpanContextFromContext(parent); theirs.IsValid() && !trusted {
+		// A sampler goes by the trace's id, which the client has chosen too. So it is asked about a new
+		// trace, whose span never ends and so is never sent.
+		_, trial := t.tracer.Start(context.Background(), "")
+		parent = trace.ContextWithRemoteSpanContext(parent, theirs.WithTraceFlags(theirs.TraceFlags().WithSampled(trial.SpanContext().IsSampled())))
+	}
 	ctx, started := t.tracer.Start(parent, "request", trace.WithSpanKind(trace.SpanKindServer))
 	return span{ctx, started}
 }

@@ -51,6 +51,8 @@ type Profile struct {
 	// Lease is the length of a lease in microseconds, or 0.
 	Lease int64
 	Handling
+	// Secret is that of the store.
+	Secret Secret
 	// Fallback is the profile of which each replica has a share while a shared store is down. Its Whole points back.
 	Fallback, Whole *Profile
 
@@ -63,7 +65,7 @@ type Profile struct {
 
 // NewProfile returns the profile of a policy's records. Fill in its other fields before its first use.
 func NewProfile(name string, policy *meter.Policy) *Profile {
-	p := &Profile{Name: name, Policy: policy, escapedName: strings.ReplaceAll(url.QueryEscape(name), "%2F", "/")}
+	p := &Profile{Name: name, Policy: policy, escapedName: EscapeName(name)}
 	if suffix := policy.Suffix(); suffix != "" {
 		// No limiter's name has a control character, or an @ once it is escaped.
 		p.Name, p.escapedName = name+"\x00"+suffix, p.escapedName+"@"+suffix
@@ -72,11 +74,14 @@ func NewProfile(name string, policy *meter.Policy) *Profile {
 	return p
 }
 
+// EscapeName returns how the stored keys of a limiter begin.
+func EscapeName(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "%2F", "/") }
+
 // Divided returns one replica's share of a Fallback.
 func (p *Profile) Divided(replicas int64) *Profile {
 	share := p.divided.Load()
 	if share == nil || share.replicas != replicas {
-		share = &Profile{Name: p.Name, NameHash: p.NameHash, Policy: p.Policy.Divided(replicas), Whole: p.Whole, escapedName: p.escapedName, replicas: replicas}
+		share = &Profile{Name: p.Name, NameHash: p.NameHash, Policy: p.Policy.Divided(replicas), Whole: p.Whole, Secret: p.Secret, escapedName: p.escapedName, replicas: replicas}
 		p.divided.Store(share)
 	}
 	return share
@@ -94,7 +99,7 @@ func Attached[T any](p *Profile, create func(*Profile) *T) *T {
 
 // StoredKey returns the key of a record in a remote store: NAME:KEY, or NAME# and the key's SHA-256 if the
 // key is long or unusual. It is short, printable ASCII, and distinct for each name and key. It has no
-// opening brace, with which a client could choose its Redis Cluster slot.
+// opening brace, with which a client could choose its Redis Cluster slot. A Secret then seals it.
 func (p *Profile) StoredKey(key string) string {
 	var room [MaxPlainKey]byte
 	return string(p.AppendStoredKey(room[:0], key))
@@ -102,6 +107,13 @@ func (p *Profile) StoredKey(key string) string {
 
 // AppendStoredKey appends the StoredKey of a key.
 func (p *Profile) AppendStoredKey(out []byte, key string) []byte {
+	if p.Secret == nil {
+		return p.appendPlainKey(out, key)
+	}
+	return append(out, p.Secret.Seal(string(p.appendPlainKey(nil, key)))...)
+}
+
+func (p *Profile) appendPlainKey(out []byte, key string) []byte {
 	plain := len(key) <= MaxPlainKey
 	for i := 0; plain && i < len(key); i++ {
 		plain = key[i] > ' ' && key[i] <= '~' && key[i] != '{'

@@ -30,6 +30,8 @@ http:
         address: http://127.0.0.1:8081/v1/check
         trustForwardHeader: true
         maxResponseBodySize: 1048576
+        # With identity.forward_headers, these say who is calling. They replace any that the client sent.
+        authResponseHeaders: [Sluice-User, Sluice-Api-Key-Id, Sluice-Tenant, Sluice-Plan]
 
     sluice-hide-token:
       headers:

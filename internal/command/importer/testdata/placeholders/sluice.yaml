@@ -8,6 +8,8 @@ store:
 identity:
   jwt:
     jwks_url: "${env:JWKS_URL}"
+    issuer: "${env:JWT_ISSUER}"
+    audience: "${env:JWT_AUDIENCE}"
 
 rules:
   orders:
@@ -25,7 +27,7 @@ routes:
   #   not
   # application.yml:22: route orders: the secret is not copied; set HEADER_X_INTERNAL_TOKEN
   # application.yml:24: route orders: the key user comes from a JWT, and the file names no issuer; set
-  #   JWKS_URL, or choose another source with --key
+  #   JWKS_URL, JWT_ISSUER and JWT_AUDIENCE, or choose another source with --key
   # application.yml:24: route orders: with no key-resolver the key is user; if the application has a
   #   KeyResolver bean, Spring used that: add --key default=SOURCE
   # application.yml:26: route orders: if LIMIT_STATUS is set, it must be spelled as its new default is

@@ -1,10 +1,8 @@
 //go:build unix
 
-package fastpath
+package upstream
 
 import "syscall"
-
-const canProbe = true
 
 // isSilent reports whether a socket is open and has nothing to read. It does not wait, and takes nothing.
 func isSilent(fd uintptr) bool {

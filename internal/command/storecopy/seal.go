@@ -1,0 +1,50 @@
+package storecopy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/config/stores"
+	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/store/remote"
+)
+
+// Seal moves a store's hashed keys under its key secret. Nothing is lost if it stops halfway, or is run again.
+func Seal(ctx context.Context, cfg stores.Config, progress io.Writer) (Totals, error) {
+	secret := cfg.Secret()
+	if secret == nil {
+		return Totals{}, errors.New("name a configuration file that has store.key_secret")
+	}
+	store, err := openStore(ctx, cfg)
+	if err != nil {
+		return Totals{}, blame("open", cfg.Redacted(), err)
+	}
+	c, sealed := newCopying(store, secret, progress), false
+	sealAll := func() (unsealed bool, err error) {
+		sealed = true
+		if err = store.List(ctx, func(page []remote.Listed) error { return c.seal(ctx, page) }); err == nil {
+			c.Overrides, err = fleet.NewOverrides(fleet.Encrypted(c.target, secret)).Rewrite(ctx, time.Now())
+		}
+		return false, err
+	}
+	// The store takes the secret last, so that no gateway starts on half of it.
+	if err = fleet.CheckSecret(ctx, c.target, secret, sealAll); err == nil && !sealed {
+		_, err = sealAll()
+	}
+	return c.Totals, blame("seal", cfg.Redacted(), cmp.Or(err, store.Close(context.WithoutCancel(ctx))))
+}
+
+func (c *copying) seal(ctx context.Context, page []remote.Listed) error {
+	page = distinct(slices.DeleteFunc(page, func(record remote.Listed) bool { return !claim.HoldsHash(record.Key) }))
+	moved, _ := c.sift(page) // only a record of the fleet can be unreadable
+	if err := c.write(ctx, moved); err != nil {
+		return err
+	}
+	return c.update(ctx, page, func(_ *remote.Listed, record *sluice.Record) { record.Value, record.Changed = nil, true })
+}

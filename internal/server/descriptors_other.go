@@ -1,5 +1,0 @@
-//go:build !unix
-
-package server
-
-func descriptorLimit() int { return mostDescriptors }
