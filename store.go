@@ -38,11 +38,11 @@ type StoreConfig struct {
 	// otherwise. It is for tests, and for servers that will not tell the time.
 	Clock func() time.Time
 
-	// The rest is for shared stores only.
-
-	// KeySecret, of 32 bytes or more, stores hashed keys under an HMAC, so that whoever reads the
+	// KeySecret, of 32 bytes or more, stores hashed keys under an HMAC, so that whoever reads a shared
 	// store cannot test guesses against them. All who share the store need the same one.
 	KeySecret []byte
+
+	// The rest is for shared stores only.
 	// Timeout is how long the store may leave a call unanswered. Delays in this
 	// process do not count, but no call waits for over four timeouts in all. The
 	// default is 250 ms.

@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync"
 
@@ -37,7 +36,7 @@ func listNode(ctx context.Context, node *redis.Client, client redis.UniversalCli
 	for cursor := uint64(0); ; {
 		keys, next, err := node.ScanType(ctx, cursor, globEscaper.Replace(prefix)+"*", remote.ListedPerPage, "string").Result()
 		if redis.IsPermissionError(err) {
-			return errors.New("this user may not list keys; give it +scan +pttl")
+			return remote.ErrMayNotList
 		} else if err != nil {
 			return err
 		}
@@ -57,7 +56,9 @@ func readPage(ctx context.Context, client redis.UniversalClient, prefix string, 
 	for i, key := range keys {
 		values[i], ttls[i] = pipeline.MGet(ctx, key), pipeline.PTTL(ctx, key)
 	}
-	if _, err := pipeline.Exec(ctx); err != nil {
+	if _, err := pipeline.Exec(ctx); redis.IsPermissionError(err) {
+		return nil, remote.ErrMayNotList
+	} else if err != nil {
 		return nil, withClusterAdvice(err)
 	}
 	for i, key := range keys {

@@ -60,8 +60,9 @@ type App struct {
 	defaultsToFile bool
 	// lacksFile is set if the default file could not be opened.
 	lacksFile atomic.Bool
-	// keysFault is set if the store has its records under other keys.
-	keysFault atomic.Pointer[error]
+	// keysFit is closed once the store is known to have its records under this configuration's keys.
+	keysFit chan struct{}
+	unfit   chan error
 
 	// changing orders reloads and Close.
 	changing            sync.Mutex
@@ -79,6 +80,7 @@ func New(cfg *config.Config, options Options) (*App, error) {
 			return nil, err
 		}
 	}
+	a.keysFit, a.unfit = make(chan struct{}), make(chan error, 1)
 	a.engine.Logger, a.tracer = a.Logger, options.Tracer
 	a.monitor = counters.New(a.store.Store, &a.engine)
 	a.accessOut = logpipe.New(cmp.Or[io.Writer](options.AccessLog, os.Stdout), 0)

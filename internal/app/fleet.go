@@ -24,8 +24,6 @@ const (
 	noticeTime    = fleet.PollInterval + 150*time.Millisecond
 	roomInterval  = 10 * time.Second
 	renewInterval = time.Minute
-	// goneAfter is the silence after which a replica counts as gone.
-	goneAfter = 4 * fleet.PublishInterval
 	// reportsKept is how long the fleet's reports are cached, so that one refresh of the dashboard reads
 	// them once.
 	reportsKept     = time.Second
@@ -229,7 +227,7 @@ func (a *App) Reports(ctx context.Context) ([]Report, error) {
 	m.read, m.readAt = append([]Report{a.report(math.MaxInt)}, others...), time.Now()
 	for i := range m.read {
 		r := &m.read[i].Replica
-		r.Gone = r.Gone || m.readAt.Sub(r.LastSeen) > goneAfter
+		r.Gone = r.Gone || m.readAt.Sub(r.LastSeen) > fleet.GoneAfter
 	}
 	return m.read, m.readErr
 }

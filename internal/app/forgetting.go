@@ -86,6 +86,7 @@ func (a *App) watchMarks(marks *fleet.Marks) func(context.Context) error {
 		if lost {
 			a.monitor.StoreResets.Add(1)
 			a.clients.Rewrite()
+			_ = fleet.AdoptSecret(ctx, fleet.RecordsOf(a.store.Store), a.Current().Config.Store.Secret()) // the daily check tries again
 			a.Logger.Error("the store has come back empty or without its last writes, so usage, credit and bans may be lost; restore a backup with sluice store copy", "store", a.StoreName())
 		}
 		return nil

@@ -47,8 +47,6 @@ func (a *App) Ready() error {
 	switch {
 	case a.stopping.Load():
 		return errors.New("shutting down")
-	case a.keysFault.Load() != nil:
-		return errors.New("the store has its records under other keys; see the log")
 	case !a.current.Load().ready():
 		return errors.New("waiting for the first JWKS")
 	case !a.KnowsOverrides() && time.Since(a.fleet.joined) < overridesPatience:

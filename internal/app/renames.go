@@ -64,6 +64,12 @@ func (a *App) admitQuotas(cfg, earlier *config.Config) error {
 	}
 	if cfg.HasQuota() || earlier != nil && earlier.HasQuota() {
 		a.fleet.running.Go(func() {
+			// A quota that is listed passes for one of this release.
+			select {
+			case <-a.keysFit:
+			case <-a.fleet.ctx.Done():
+				return
+			}
 			if renamed, _ := a.noteQuotas(a.fleet.ctx, cfg, earlier); renamed != nil {
 				a.Logger.Warn("a rule may have been renamed, unless another service shares this store", "error", renamed)
 			}

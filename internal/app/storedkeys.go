@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
@@ -13,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/store/claim"
+	"github.com/sluice/sluice/internal/store/remote"
 )
 
 // This file finds a store whose records a configuration would look for under other keys, and so hand out again.
@@ -27,11 +29,13 @@ const (
 var errRespelled = errors.New("the store has usage under the keys of an earlier release")
 
 func isKeysFault(err error) bool {
-	return slices.ContainsFunc([]error{fleet.ErrNeedsSecret, fleet.ErrOtherSecret, fleet.ErrUnsealed, errRespelled}, func(fault error) bool { return errors.Is(err, fault) })
+	return slices.ContainsFunc([]error{fleet.ErrNeedsSecret, fleet.ErrOtherSecret, fleet.ErrUnsealed, errRespelled, remote.ErrMayNotList}, func(fault error) bool { return errors.Is(err, fault) })
 }
 
-// admitStoredKeys refuses to start on such a store. If a shared one is down, it is checked once it is back,
-// and the replica is then not ready.
+// Unfit delivers why the application must stop: its store was down at the start, and has its records under other keys.
+func (a *App) Unfit() <-chan error { return a.unfit }
+
+// admitStoredKeys refuses to start on such a store. If a shared one is down, it is checked once it is back.
 func (a *App) admitStoredKeys(cfg *config.Config) error {
 	if !a.StoreLasts() || a.keysChecked {
 		return nil
@@ -40,19 +44,23 @@ func (a *App) admitStoredKeys(cfg *config.Config) error {
 	a.keysChecked = true
 	a.fleet.running.Go(func() {
 		var warnings durations.LogPacer
+		passed := sync.OnceFunc(func() { close(a.keysFit) })
 		for ctx := a.fleet.ctx; ctx.Err() == nil; {
 			err, pause := a.checkStoredKeys(ctx, cfg, scanning, &warnings), renewSecretsIn
 			select {
 			case first <- err:
 			default:
 			}
-			if isKeysFault(err) {
-				if a.keysFault.Store(&err); a.Current() != nil {
-					a.Logger.Error("this replica does not fit its store, and is not ready", "error", err)
+			switch {
+			case isKeysFault(err):
+				if a.unfit <- err; a.Current() != nil {
+					a.Logger.Error("this replica does not fit its store", "error", err)
 				}
 				return
-			} else if err != nil {
+			case err != nil:
 				pause = recheckKeysIn
+			default:
+				passed()
 			}
 			select {
 			case <-ctx.Done():
@@ -81,7 +89,9 @@ func (a *App) checkStoredKeys(ctx context.Context, cfg *config.Config, scanning 
 		default:
 		}
 		found, err := a.store.HasKey(ctx, wanted)
-		if err != nil && ctx.Err() == nil && warnings.DueEvery(time.Hour) {
+		if errors.Is(err, remote.ErrMayNotList) {
+			return false, fmt.Errorf("cannot tell whether the store has records under earlier keys, which would start afresh: %w", err)
+		} else if err != nil && ctx.Err() == nil && warnings.DueEvery(time.Hour) {
 			a.Logger.Warn("cannot tell whether the store has records under earlier keys, which would start afresh; see the changelog", "error", err)
 		}
 		if errors.Is(err, stores.ErrCannotList) {

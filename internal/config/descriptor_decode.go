@@ -195,10 +195,9 @@ func (t *treeDecoder) decodeDescriptor(n node, parentName string) *Descriptor {
 		found["rule"].failf("the rule %q has a ban, and many clients share this descriptor, so one could ban them all", d.Rule.Name)
 	case d.Rule != nil:
 		t.use(d.Rule)
-		// With no identity.api_keys, no id is known.
-		if found["hash_api_key"].yaml == nil && t.config.Identity.APIKeys == nil && slices.ContainsFunc(t.path, func(d *Descriptor) bool { return d.Key == "api_key" }) {
-			d.Rule.Respelled = "now hashes each api_key that Envoy sends. If those are ids and no secrets, give its descriptor hash_api_key: false, " +
-				"which keeps their buckets. To start them afresh, give it hash_api_key: true"
+		if found["hash_api_key"].yaml == nil && slices.ContainsFunc(t.path, func(d *Descriptor) bool { return d.Key == "api_key" }) {
+			d.Rule.Respelled = "now hashes each api_key that Envoy sends, unless it knows the client. If those are ids and no secrets, give its descriptor hash_api_key: false, " +
+				"which keeps their buckets. To start the unknown ones afresh, give it hash_api_key: true"
 		}
 	}
 	t.decodeChildren(found["descriptors"], d, name)

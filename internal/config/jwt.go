@@ -74,8 +74,7 @@ func parties(into *[]string) func(node) {
 	}
 }
 
-var providerName = parsed("up to 32 letters, digits, - and _", func(written string) (string, bool) {
-	name := strings.ToLower(written)
+var providerName = parsed("up to 32 lower-case letters, digits, - and _", func(name string) (string, bool) {
 	return name, len(name) <= 32 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_") == ""
 })
 

@@ -50,7 +50,7 @@ func TestAProviderMustSayWhoseTokensAndUsersItHas(t *testing.T) {
 		"{" + keys + ", issuer: ANY, audience: any}":                           "<nil>",
 		"[{secret: s, issuer: a}, {secret: t, issuer: any, name: b}]":          "needs an issuer",
 		"[{secret: s, issuer: a}, {secret: t, issuer: b}]":                     "needs a name",
-		"[{secret: s, issuer: a, name: x}, {secret: t, issuer: b, name: X}]":   `has the name "x" too`,
+		"[{secret: s, issuer: a, name: x}, {secret: t, issuer: b, name: x}]":   `has the name "x" too`,
 		"[{secret: s, issuer: a}, {secret: t, issuer: b, name: 'x:y'}]":        "letters, digits",
 		"[{secret: s, issuer: a, shares_users: true}, {secret: t, issuer: b}]": "<nil>",
 	} {

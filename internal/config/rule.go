@@ -156,6 +156,9 @@ func (d *decoder) decodeRule(n node, r *Rule) {
 	if !sharesKeys && r.Key.setApart() && found["shares_keys"].yaml == nil {
 		r.Respelled = "now keeps the sources in its key apart. To keep every bucket as it is, give it shares_keys: true. " +
 			"To start the later sources afresh, give it shares_keys: false"
+		if overrides, has := found["overrides"]; has {
+			overrides.failf("say whether these apply to every source in the key, with shares_keys: true, or to the source that each names, with shares_keys: false")
+		}
 	}
 	r.Prefixes.IPv6 = cmp.Or(r.Prefixes.IPv6, d.config.Proxies.IPv6Prefix)
 	if overrides, ok := found["overrides"]; ok {

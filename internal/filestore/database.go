@@ -19,6 +19,7 @@ const (
 	applicationID = 0x536c7563 // "Sluc"
 	format        = 5
 	schema        = `CREATE TABLE sluice_buckets (key TEXT PRIMARY KEY, state BLOB NOT NULL, expires_at INTEGER NOT NULL) WITHOUT ROWID`
+	selectState   = `SELECT state FROM sluice_buckets WHERE key = ? AND expires_at > ?`
 
 	// lockSuffix names an empty database beside the file. The process that has the file locks that one,
 	// so that others can still read the file itself.
@@ -98,7 +99,7 @@ func (d *database) connectTo(path string) error {
 	if err != nil {
 		return err
 	}
-	d.writer = connect(path, patience+"&_pragma=journal_mode(wal)&_pragma=synchronous(full)&_pragma=cache_size(-16384)&_txlock=immediate", 1)
+	d.writer = connect(path, patience+"&_pragma=journal_mode(wal)&_pragma=synchronous(full)&_pragma=secure_delete(on)&_pragma=cache_size(-16384)&_txlock=immediate", 1)
 	// This write also finds a file that may only be read.
 	setUp := fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d;", applicationID, format)
 	if empty {
@@ -108,7 +109,7 @@ func (d *database) connectTo(path string) error {
 		return err
 	}
 	d.reader = connect(path, "mode=ro&"+patience, readers)
-	d.get, err = d.reader.Prepare(`SELECT state FROM sluice_buckets WHERE key = ? AND expires_at > ?`)
+	d.get, err = d.reader.Prepare(selectState)
 	return err
 }
 

@@ -3,6 +3,7 @@ package filestore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 
@@ -30,6 +31,17 @@ func Read(path string) (*Reader, error) {
 
 // Close closes the file.
 func (r *Reader) Close() error { return r.db.Close() }
+
+// Get returns a record's state, or nil.
+func (r *Reader) Get(ctx context.Context, key string) (state []byte, err error) {
+	if !r.empty {
+		err = r.db.QueryRowContext(ctx, selectState, key, time.Now().UnixMicro()).Scan(&state)
+	}
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, nil
+	}
+	return state, err
+}
 
 // List implements remote.Lister. It reads a page at a time, so that the file's log need not grow meanwhile.
 func (r *Reader) List(ctx context.Context, each func([]remote.Listed) error) error {

@@ -28,9 +28,6 @@ func NewCopy(secret claim.Secret) *Copy { return &Copy{secret: secret, taken: Ne
 
 // Take is given each record that the package Owns. It reports whether the caller is to write that, with Merge.
 func (c *Copy) Take(key string, value []byte) (write bool, _ error) {
-	if key == secretKey {
-		return false, compareSecret(value, c.secret)
-	}
 	var number int
 	if _, err := fmt.Sscanf(key, indexKey+"/%d", &number); err != nil || number < 0 || number >= shardCount {
 		return key == quotasKey || strings.HasPrefix(key, termsPrefix), nil

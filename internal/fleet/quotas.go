@@ -26,10 +26,10 @@ func EditQuotas(ctx context.Context, records sluice.Backend, edit func(names []s
 }
 
 // Quotas returns the names that EditQuotas has left.
-func Quotas(ctx context.Context, records sluice.Backend) (names []string, _ error) {
-	err := update(ctx, records, []string{quotasKey}, func(records []sluice.Record) (err error) {
-		names, err = decode[[]string](records[0].Value)
-		return err
-	})
-	return names, err
+func Quotas(ctx context.Context, records sluice.Backend) ([]string, error) {
+	value, err := Read(ctx, records, quotasKey)
+	if err != nil {
+		return nil, err
+	}
+	return decode[[]string](value)
 }

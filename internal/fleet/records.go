@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -121,4 +122,13 @@ func encode[T any](value T) []byte {
 
 func write(record *sluice.Record, data []byte, ttl time.Duration) {
 	record.Value, record.Changed, record.TTL = data, true, ttl
+}
+
+// Read returns what a store has under a key, which may be nothing.
+func Read(ctx context.Context, records sluice.Backend, key string) (value []byte, _ error) {
+	err := update(ctx, records, []string{key}, func(records []sluice.Record) error {
+		value = bytes.Clone(records[0].Value)
+		return nil
+	})
+	return value, err
 }

@@ -18,6 +18,8 @@ import (
 const (
 	// PublishInterval is how often a replica writes its report.
 	PublishInterval = 3 * time.Second
+	// GoneAfter is the silence after which a replica counts as gone.
+	GoneAfter = 4 * PublishInterval
 	// MaxReportBytes bounds a report, once it is compressed.
 	MaxReportBytes = 128 << 10
 
@@ -96,6 +98,22 @@ func (r *Reports[Report]) Others(ctx context.Context) (reports []Report, err err
 		}
 	}
 	return reports, nil
+}
+
+// Running counts the replicas on a store that have neither said that they are gone, nor fallen silent.
+func Running(ctx context.Context, records sluice.Backend, now time.Time) (count int, _ error) {
+	reports, err := NewReports[struct {
+		Replica struct {
+			LastSeen time.Time `json:"last_seen"`
+			Gone     bool      `json:"gone"`
+		} `json:"replica"`
+	}](records).Others(ctx)
+	for _, r := range reports {
+		if !r.Replica.Gone && now.Sub(r.Replica.LastSeen) <= GoneAfter {
+			count++
+		}
+	}
+	return count, err
 }
 
 func unpack[Report any](data []byte) (report Report, err error) {

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// secretKey holds a fingerprint of the secret under which the store is written.
-	secretKey = keyPrefix + "secret"
+	// SecretKey holds a fingerprint of the secret under which the store is written.
+	SecretKey = keyPrefix + "secret"
 	// encryptedTag begins an encrypted record, which goes on with a nonce and the AES-256-GCM of the plain one.
 	encryptedTag = "sealed1:"
 )
@@ -41,15 +41,20 @@ func CheckSecret(ctx context.Context, records sluice.Backend, secret claim.Secre
 	} else if found {
 		return ErrUnsealed
 	}
-	_, err = matchSecret(ctx, records, secret, true)
+	return AdoptSecret(ctx, records, secret)
+}
+
+// AdoptSecret gives a store that has no fingerprint that of a secret, which may be nil.
+func AdoptSecret(ctx context.Context, records sluice.Backend, secret claim.Secret) error {
+	_, err := matchSecret(ctx, records, secret, secret != nil)
 	return err
 }
 
 // matchSecret also renews the fingerprint.
 func matchSecret(ctx context.Context, records sluice.Backend, secret claim.Secret, adopt bool) (marked bool, _ error) {
-	err := update(ctx, records, []string{secretKey}, func(records []sluice.Record) (err error) {
+	err := update(ctx, records, []string{SecretKey}, func(records []sluice.Record) (err error) {
 		marked = len(records[0].Value) > 0
-		if err = compareSecret(records[0].Value, secret); err == nil && (marked || adopt) {
+		if err = CompareSecret(records[0].Value, secret); err == nil && (marked || adopt) {
 			write(&records[0], fingerprint(secret), longTTL)
 		}
 		return err
@@ -61,7 +66,8 @@ func fingerprint(secret claim.Secret) []byte {
 	return encode(hex.EncodeToString(secret.Derive("the fingerprint")))
 }
 
-func compareSecret(stored []byte, secret claim.Secret) error {
+// CompareSecret takes what a store has under SecretKey.
+func CompareSecret(stored []byte, secret claim.Secret) error {
 	switch {
 	case len(stored) == 0:
 		return nil

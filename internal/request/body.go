@@ -75,7 +75,7 @@ func (h *HTTP) Body() (*payload.Body, error) {
 // what it read. The deadline may be zero. The caller interrupts a read that passes it, and calls ReleaseBody.
 func (h *HTTP) BufferBody(caller *Caller, limit int64, memory BodyMemory, client netip.Prefix, deadline time.Time) {
 	r := h.Raw
-	b := &bufferedBody{ReadCloser: r.Body, memory: memory, client: client, sender: caller.sender}
+	b := &bufferedBody{ReadCloser: r.Body, memory: memory, client: client}
 	// A handler must not change the request that it was given.
 	h.body, h.Raw = b, r.WithContext(r.Context())
 	h.Raw.Body = b
@@ -84,8 +84,9 @@ func (h *HTTP) BufferBody(caller *Caller, limit int64, memory BodyMemory, client
 		err = b.fill(r.ContentLength, limit, deadline)
 	}
 	size := format.DecodedSize(b.unread, limit)
-	if err == nil {
-		err = memory.Pool.refused.check(b.sender, size)
+	if err == nil && size > cheapBodyBytes {
+		b.sender = caller.sender()
+		err = memory.Pool.refused.check(b.sender)
 	}
 	if err == nil {
 		if b.opened, err = payload.Open(b.unread, format, limit, b.reserve); !errors.Is(err, payload.ErrNoMemory) {
@@ -143,7 +144,7 @@ type bufferedBody struct {
 	client netip.Prefix
 	// work is the bytes that have been decoded for the sender.
 	work   int64
-	sender func() string
+	sender string
 	// opened is the body for the rules, unless there is a problem.
 	opened  *payload.Body
 	problem error

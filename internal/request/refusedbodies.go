@@ -31,12 +31,9 @@ func newRefusedBodies() refusedBodies {
 	})}
 }
 
-// check returns a fault if a sender must wait before a body of some size is decoded.
-func (r refusedBodies) check(sender func() string, size int64) error {
-	if size <= cheapBodyBytes {
-		return nil
-	}
-	if d, _ := r.limiter().Peek(context.Background(), sender(), 1); !d.Allowed() { // memory does not fail
+// check returns a fault if a sender must wait before a large body is decoded.
+func (r refusedBodies) check(sender string) error {
+	if d, _ := r.limiter().Peek(context.Background(), sender, 1); !d.Allowed() { // memory does not fail
 		return &payload.Fault{Status: http.StatusTooManyRequests, Detail: "too many of this client's large bodies have been refused", Wait: d.RetryAfter()}
 	}
 	return nil
@@ -45,11 +42,11 @@ func (r refusedBodies) check(sender func() string, size int64) error {
 // ChargeRefusal counts the work that reading the body has taken against its sender. Call it if the request is refused.
 func (h *HTTP) ChargeRefusal() {
 	if b := h.body; b != nil && b.work > cheapBodyBytes {
-		_, _ = b.memory.Pool.refused.limiter().Charge(context.Background(), b.sender(), b.work) // memory does not fail
+		_, _ = b.memory.Pool.refused.limiter().Charge(context.Background(), b.sender, b.work) // memory does not fail
 	}
 }
 
-// sender names the caller by a credential that a rule has checked, or else by its address. Customers
+// sender names the caller by a credential that has been checked by now, or else by its address. Customers
 // behind one address then do not answer for each other.
 func (c *Caller) sender() string {
 	if id := &c.identity; id.APIKey != "" || id.User != "" {

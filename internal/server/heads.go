@@ -34,8 +34,8 @@ func measureHead(r *http.Request) (bytes, lines int) {
 		}
 		lines += len(values)
 	}
-	// Each name that a request announces as a trailer takes as much memory as a line.
-	return bytes, lines + len(r.Trailer)
+	// Host is a line too. Each name that a request announces as a trailer takes as much memory as one.
+	return bytes, 1 + lines + len(r.Trailer)
 }
 
 // serveHead passes on a request whose head is within the bounds.

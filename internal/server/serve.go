@@ -98,6 +98,7 @@ func Run(ctx context.Context, a *app.App, listeners ...Listener) error {
 	var err error
 	select {
 	case err = <-failed:
+	case err = <-a.Unfit():
 	case <-ctx.Done():
 		closing.Store(true)
 		drain(a, toDrain, clientServers, callServers, clients)

@@ -35,7 +35,14 @@ func leavesConnectionClean(answer *http.Response) bool {
 	// A server that gives a 204 a length may be about to send that body.
 	announcesBody := answer.StatusCode == http.StatusNoContent &&
 		(answer.TransferEncoding != nil || answer.Header["Content-Length"] != nil && answer.Header.Get("Content-Length") != "0")
-	return !answer.Close && answer.StatusCode >= http.StatusOK && answer.Request.Method != http.MethodConnect && !announcesBody
+	return !answer.Close && answer.StatusCode >= http.StatusOK && answer.Request.Method != http.MethodConnect && !announcesBody && !mayLeaveBodyUnread(answer)
+}
+
+// mayLeaveBodyUnread reports a server that has refused a request, or that expected no body. It may take the body for
+// another request, and answer that too.
+func mayLeaveBodyUnread(answer *http.Response) bool {
+	asked := answer.Request
+	return asked.ContentLength != 0 && (answer.StatusCode >= http.StatusMultipleChoices || isSafe(asked.Method))
 }
 
 // safeIdleTime lowers longest to fit a header such as "timeout=5, max=100". It leaves

@@ -25,7 +25,7 @@ func (s *Server) overHTTP1(out *http.Request, call *Call) (_ *http.Response, err
 			c = s.pool.take(s, now)
 		}
 		if c == nil {
-			tcp, socket, err := s.dial(out.Context(), "http/1.1")
+			tcp, socket, err := s.dial(out.Context())
 			if err != nil {
 				return nil, err
 			}

@@ -13,6 +13,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"golang.org/x/net/http2"
 )
 
 const (
@@ -22,10 +24,7 @@ const (
 	maxSharedDials = 4
 )
 
-var (
-	errNotHTTP2 = errors.New("the server does not speak HTTP/2")
-	errReset    = errors.New("the server has reset a request that it may have run")
-)
+var errNotHTTP2 = errors.New("the server does not speak HTTP/2")
 
 func (s *Server) triesHTTP2(out *http.Request) bool {
 	if s.http2 == nil || s.host.tls == nil {
@@ -47,7 +46,7 @@ func (s *Server) newHTTP2Transport() *http.Transport {
 	protocols.SetHTTP2(s.host.tls != nil)
 	protocols.SetUnencryptedHTTP2(s.host.tls == nil)
 	dialing := make(chan struct{}, maxSharedDials)
-	return &http.Transport{
+	transport := &http.Transport{
 		Protocols: &protocols, DisableCompression: true, IdleConnTimeout: s.idleTimeout, ExpectContinueTimeout: continuePatience,
 		MaxIdleConnsPerHost: maxIdlePerHost, HTTP2: &http.HTTP2Config{WriteByteTimeout: s.Timeout}, DialTLSContext: s.dialSecured,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -62,6 +61,10 @@ func (s *Server) newHTTP2Transport() *http.Transport {
 			return socket, err
 		},
 	}
+	// The HTTP/2 within Go 1.26 sends a request again after a PROTOCOL_ERROR, which leaves open whether it ran. This
+	// later one does so only after a GOAWAY or a REFUSED_STREAM, which say that it did not.
+	_, _ = http2.ConfigureTransports(transport) //nolint:staticcheck // it fails only for a transport that has been used
+	return transport
 }
 
 func (s *Server) dialSecured(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -81,18 +84,9 @@ func (s *Server) dialSecured(ctx context.Context, _, _ string) (net.Conn, error)
 func (s *Server) overHTTP2(out *http.Request, call *Call) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(out.Context())
 	head := headTimer{expire: func() { cancel(os.ErrDeadlineExceeded) }}
-	hints, patient, onSent, connected := call.Hints, call.Patient, call.OnSent, false
+	hints, patient, onSent := call.Hints, call.Patient, call.OnSent
 	attempt := out.WithContext(httptrace.WithClientTrace(context.WithValue(ctx, callKey{}, ctx), &httptrace.ClientTrace{
-		// net/http would send a request up to eight times, even after a reset that leaves open whether it ran.
-		GotConn: func(httptrace.GotConnInfo) {
-			if head.hasBegun() && !call.maySend(out) {
-				cancel(errReset)
-			} else if !connected || head.hasBegun() {
-				call.sends++
-			}
-			connected, call.escaped = true, true
-		},
-		WroteHeaders: head.begin,
+		GotConn: func(httptrace.GotConnInfo) { call.sends, call.escaped = 1, true },
 		WroteRequest: func(httptrace.WroteRequestInfo) {
 			if onSent != nil {
 				onSent()
@@ -131,22 +125,9 @@ func (s *Server) overHTTP2(out *http.Request, call *Call) (*http.Response, error
 type headTimer struct {
 	expire func()
 
-	mu             sync.Mutex
-	timer          *time.Timer
-	begun, stopped bool
-}
-
-// begin notes that some of the request has left.
-func (t *headTimer) begin() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.begun = true
-}
-
-func (t *headTimer) hasBegun() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.begun
+	mu      sync.Mutex
+	timer   *time.Timer
+	stopped bool
 }
 
 func (t *headTimer) start(timeout time.Duration) {

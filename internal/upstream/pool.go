@@ -57,7 +57,7 @@ func (p *Pool) take(s *Server, now time.Time) *conn {
 		if now.Before(c.expires) && now.Sub(c.idleSince) < s.idleTimeout {
 			return c
 		}
-		c.socket.Close()
+		c.tcp.Close()
 	}
 	return nil
 }
@@ -76,15 +76,15 @@ func (p *Pool) keep(h *host, c *conn, keepFor time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
-		c.socket.Close()
+		c.tcp.Close()
 		return
 	}
 	h.idle = append(h.idle, c)
 	p.idleCount++
 	if len(h.idle) > maxIdlePerHost {
-		p.remove(h, 0).socket.Close()
+		p.remove(h, 0).tcp.Close()
 	} else if p.idleCount > p.maxIdle {
-		p.remove(p.longestIdle(), 0).socket.Close()
+		p.remove(p.longestIdle(), 0).tcp.Close()
 	}
 	if p.sweeper == nil {
 		p.sweeper = time.AfterFunc(min(keepFor, sweepInterval), p.sweep)
@@ -109,7 +109,7 @@ func (p *Pool) sweep() {
 		h.idle = slices.DeleteFunc(h.idle, func(c *conn) bool {
 			expired := p.closed || !now.Before(c.expires)
 			if expired {
-				c.socket.Close()
+				c.tcp.Close()
 				p.idleCount--
 			}
 			return expired

@@ -32,12 +32,13 @@ type upload struct {
 	wanted chan bool
 	done   chan struct{}
 
+	// whole is set, before done is closed, if the server has taken the last bytes.
+	whole bool
+
 	mu sync.Mutex
-	// ending is set once the last bytes are being written, and whole once they have been.
-	ending, whole bool
-	// answered is set at the final head, and spurned if that is a failure that came before the body's end.
-	answered, spurned bool
-	failure           error
+	// answered is set at the final head.
+	answered bool
+	failure  error
 }
 
 func startUpload(c *conn, out *http.Request, call *Call, timeout time.Duration) *upload {
@@ -97,7 +98,6 @@ func (u *upload) copy(body io.Reader, left int64) error {
 		case chunked:
 			piece = asChunk(buffer[:], n, last)
 		}
-		u.note(&u.ending, last)
 		u.conn.allowWrite(time.Now(), u.timeout)
 		if _, err := u.conn.socket.Write(piece); IsTimeout(err) {
 			return err
@@ -105,14 +105,8 @@ func (u *upload) copy(body io.Reader, left int64) error {
 			return nil
 		}
 	}
-	u.note(&u.whole, true)
+	u.whole = true
 	return nil
-}
-
-func (u *upload) note(flag *bool, value bool) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	*flag = value
 }
 
 // asChunk frames the n bytes that follow the buffer's chunkRoom.
@@ -156,17 +150,15 @@ func (u *upload) answer(status int) {
 	if u != nil {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		refused := status >= http.StatusMultipleChoices
-		u.answered, u.spurned = true, refused && !u.ending
-		u.proceed(!refused)
+		u.answered = true
+		u.proceed(status < http.StatusMultipleChoices)
 	}
 }
 
-// isWhole reports whether the server has taken the whole body. One that has refused a request
-// early may take the rest of it for another, and answer that too.
+// isWhole reports whether the server has taken the whole body.
 func (u *upload) isWhole() bool {
-	if u == nil || u.spurned {
-		return u == nil
+	if u == nil {
+		return true
 	}
 	select {
 	case <-u.done:

@@ -76,12 +76,11 @@ func (c *Call) WouldWait() bool {
 
 // maySend is the rule for retries.
 func (c *Call) maySend(out *http.Request) bool {
-	switch out.Method {
-	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		return c.sends == 0 || c.sends == 1 && out.ContentLength == 0
-	default:
-		return c.sends == 0
-	}
+	return c.sends == 0 || c.sends == 1 && isSafe(out.Method) && out.ContentLength == 0
+}
+
+func isSafe(method string) bool {
+	return method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions || method == http.MethodTrace
 }
 
 // Server returns the upstream at a URL whose scheme is http, https or h2c.

@@ -74,6 +74,7 @@ func testSpans(t *testing.T, protocol string) {
 	cmd.Env = []string{"OTEL_EXPORTER_OTLP_PROTOCOL=" + protocol, "OTEL_SERVICE_NAME=front-door", "OTEL_BSP_SCHEDULE_DELAY=20"}
 	g := testserver.Serve(t, cmd, fmt.Sprintf(`
 tracing: {otlp: "http://%s", sample: 0}
+trusted_proxies: 127.0.0.1
 log: {access: true}
 decisions: {listen: %q}
 envoy: {listen: %q, domains: {domain: edge, descriptors: {key: user, rule: slow}}}

@@ -19,7 +19,7 @@ func servesOnTheFastPath(stacks string) bool {
 	return strings.Contains(stacks, "created by github.com/sluice/sluice/internal/fastpath.")
 }
 
-// A connection that net/http keeps to an upstream has goroutines, and one of the fast path has none.
+// A connection that net/http keeps to an upstream has goroutines, and one of Sluice's own pool has none.
 func forwardsWithNetHTTP(stacks string) bool {
 	return strings.Contains(stacks, "created by net/http.(*Transport)")
 }
@@ -28,7 +28,7 @@ func forwardsWithNetHTTP(stacks string) bool {
 func (r *run) auditPaths() {
 	for _, g := range r.fleet.gateways {
 		stacks := g.quit(r.T)
-		if fast, standard := servesOnTheFastPath(stacks), forwardsWithNetHTTP(stacks); fast != g.fastPath || standard == g.fastPath {
+		if fast, standard := servesOnTheFastPath(stacks), forwardsWithNetHTTP(stacks); fast != g.fastPath || standard {
 			r.Errorf("%s has fast_path: %t, but served on the fast path: %t, and forwarded with net/http: %t", g.addr, g.fastPath, fast, standard)
 		}
 	}

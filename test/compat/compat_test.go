@@ -93,9 +93,22 @@ func (s *site) start(cmd *exec.Cmd) {
 	s.AwaitStore()
 }
 
-func (s *site) upgrade()  { s.t.Helper(); s.start(testserver.Sluice()) }
-func (s *site) restart()  { s.t.Helper(); s.start(testserver.Sluice()) }
-func (s *site) rollBack() { s.t.Helper(); s.start(testserver.ReleasedSluice(s.t, s.release)) }
+// upgrade takes the changelog's step that keeps a store's hashed keys as they are.
+func (s *site) upgrade() {
+	s.t.Helper()
+	if strings.Contains(s.file, "header:Authorization") && !strings.Contains(s.file, "key_secret") {
+		s.file = strings.Replace(s.file, "timeout: 1m", "timeout: 1m, key_secret: none", 1)
+	}
+	s.restart()
+}
+
+func (s *site) restart() { s.t.Helper(); s.start(testserver.Sluice()) }
+
+func (s *site) rollBack() {
+	s.t.Helper()
+	s.file = strings.Replace(s.file, ", key_secret: none", "", 1)
+	s.start(testserver.ReleasedSluice(s.t, s.release))
+}
 
 // edit replaces some text in the file, and reloads it.
 func (s *site) edit(text, with string) {

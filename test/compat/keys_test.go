@@ -3,6 +3,7 @@ package compat
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -77,6 +78,10 @@ routes: [{match: /both, upstream: $UPSTREAM, rules: [both, plain]}, {match: /, u
 		s.rewrite("timeout: 1m", "timeout: 1m, key_secret: none")
 		s.upgrade()
 		allIsThere("8 of 10, 18 of 20")
+		running := s.file
+		s.file = strings.Replace(running, "key_secret: none", "key_secret: "+aSecret, 1)
+		s.prints(s.run("store", "seal", "FILE"), "exit 1: ", "1 replicas are using it")
+		s.file = running
 
 		s.rewrite("key_secret: none", "key_secret: "+aSecret)
 		s.doesNotStart("run sluice store seal")
@@ -93,6 +98,9 @@ routes: [{match: /both, upstream: $UPSTREAM, rules: [both, plain]}, {match: /, u
 		s.doesNotStart("written under a key_secret")
 		backup := "file:" + filepath.Join(s.t.TempDir(), "backup.db")
 		s.prints(s.run("store", "copy", "FILE", backup+"2"), "exit 1: ", "written under a key_secret")
+		if _, err := os.Stat(strings.TrimPrefix(backup, "file:") + "2"); err == nil {
+			s.t.Error("the copy that was refused has left a file")
+		}
 
 		s.rewrite("key_secret: none", "key_secret: "+aSecret)
 		s.prints(s.run("store", "copy", "FILE", backup), "exit 0: ", "Overrides: 1.")
@@ -142,7 +150,7 @@ routes: [{match: /users, upstream: $UPSTREAM, rules: users}, {match: /, upstream
 
 func TestTheIDsThatEnvoySendsCanKeepTheirBuckets(t *testing.T) {
 	tell(t, sinceQuotas, `
-identity: {}
+identity: {api_keys: {clients: [{id: other, key: another-key}]}}
 envoy: {listen: '$ENVOY', domains: [{domain: edge, descriptors: [{key: api_key, rule: api}]}]}
 rules: {api: {limit: 20/year}}`, func(s *site) {
 		expectLeft := func(want int) {

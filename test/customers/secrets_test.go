@@ -255,3 +255,28 @@ func sendMarkedInProcess(t *testing.T, file string) string {
 	expect(t, "the error of closing", rules.Close(t.Context()), nil)
 	return logs.String()
 }
+
+// An earlier release has left a quota under a list of sources, and a hashed key.
+func TestAStoreWithOtherKeysStopsAGatewayThatCouldNotLookAtFirst(t *testing.T) {
+	t.Parallel()
+	const rules = `rules: {r: {key: ["header:X-New", "header:X-Old"], limit: 100/month}}
+routes: {match: /, upstream: "http://127.0.0.1:1", rules: r}
+`
+	redis := testserver.Redis(t)
+	redis.Command(t, "set", "sluice:r@month:header:sha256-00", "x")
+	stops := func(store, cause string) {
+		t.Helper()
+		path := filepath.Join(t.TempDir(), "sluice.yaml")
+		expect(t, "the file's error", os.WriteFile(path, []byte(rules+"store: "+store), 0o600), nil)
+		p := testserver.Start(t, testserver.Sluice("serve", "--config", path, "--listen", testserver.FreeAddr(t)))
+		if code := p.ExitCode(t); code != 1 || !strings.Contains(p.Output(), cause) {
+			t.Errorf("it ended with %d, and without %q", code, cause)
+		}
+	}
+	for range 2 {
+		redis.Command(t, "client", "pause", 1500)
+		stops("redis://"+redis.Addr, "shares_keys: true")
+	}
+	redis.Command(t, "acl", "setuser", "narrow", "on", ">word", "~*", "+@all", "-scan")
+	stops("redis://narrow:word@"+redis.Addr, "+scan +pttl")
+}

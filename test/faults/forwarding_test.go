@@ -48,10 +48,10 @@ func TestOneTokenRunsARequestAtMostTwice(t *testing.T) {
 	}
 }
 
-func TestARequestThatAnHTTP2UpstreamResetsRunsAtMostTwice(t *testing.T) {
+// resetting is an HTTP/2 upstream that ends its first streams with a code, and answers the later ones.
+func resetting(t *testing.T, code http2.ErrCode, first int64, seen *atomic.Int64) net.Listener {
 	socket := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer socket.Close()
-	var runs atomic.Int64
+	t.Cleanup(func() { socket.Close() })
 	go func() {
 		for conn, err := socket.Accept(); err == nil; conn, err = socket.Accept() {
 			go func() {
@@ -60,18 +60,57 @@ func TestARequestThatAnHTTP2UpstreamResetsRunsAtMostTwice(t *testing.T) {
 				_, _ = io.CopyN(io.Discard, conn, int64(len(http2.ClientPreface))) // the next read fails too
 				_ = frames.WriteSettings()
 				for frame, err := frames.ReadFrame(); err == nil; frame, err = frames.ReadFrame() {
-					if frame.Header().Type == http2.FrameHeaders {
-						runs.Add(1)
-						_ = frames.WriteRSTStream(frame.Header().StreamID, http2.ErrCodeProtocol)
+					switch stream := frame.Header().StreamID; {
+					case frame.Header().Type != http2.FrameHeaders:
+					case seen.Add(1) <= first:
+						_ = frames.WriteRSTStream(stream, code)
+					default:
+						const status200 = 0x88
+						_ = frames.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte{status200}, EndHeaders: true, EndStream: true})
 					}
 				}
 			}()
 		}
 	}()
-	g := serve(t, fmt.Sprintf("routes: {match: /, upstream: 'h2c://%s'}", socket.Addr()), nil)
-	for request, want := range map[string]int64{get("/"): 2, post("/", 0, ""): 1} {
+	return socket
+}
+
+func TestARequestThatAnHTTP2UpstreamResetsRunsOnce(t *testing.T) {
+	var runs atomic.Int64
+	g := serve(t, fmt.Sprintf("routes: {match: /, upstream: 'h2c://%s'}", resetting(t, http2.ErrCodeProtocol, 100, &runs).Addr()), nil)
+	for _, request := range []string{get("/"), post("/", 0, "")} {
 		expect(t, "the status", statusFrom(t, "127.0.0.1", g.Addr, request), http.StatusBadGateway)
-		expect(t, "the runs of "+request[:4], runs.Swap(0), want)
+		expect(t, "the runs of "+request[:4], runs.Swap(0), 1)
+	}
+}
+
+func TestARequestThatAnHTTP2UpstreamDidNotRunIsSentAgain(t *testing.T) {
+	g := serve(t, fmt.Sprintf("routes: {match: /, upstream: 'h2c://%s'}", resetting(t, http2.ErrCodeRefusedStream, 1, new(atomic.Int64)).Addr()), nil)
+	expect(t, "the status", statusFrom(t, "127.0.0.1", g.Addr, post("/", 0, "")), http.StatusOK)
+}
+
+func TestABodyThatTheUpstreamDidNotReadIsNoRequestOfAnotherClients(t *testing.T) {
+	socket := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer socket.Close()
+	go func() {
+		for conn, err := socket.Accept(); err == nil; conn, err = socket.Accept() {
+			go func() {
+				defer conn.Close()
+				from := bufio.NewReader(conn)
+				for r, err := http.ReadRequest(from); err == nil; r, err = http.ReadRequest(from) {
+					if r.URL.Path == "/inner" {
+						_, _ = from.Peek(1) // its answer comes after the next request
+					}
+					fmt.Fprintf(conn, "HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s", map[string]int{"GET": 200, "POST": 401}[r.Method], len(r.URL.Path), r.URL.Path)
+				}
+			}()
+		}
+	}()
+	g := serve(t, fmt.Sprintf("routes: {match: /, upstream: 'http://%s'}", socket.Addr()), nil)
+	outer := post("/outer", len(get("/inner")), get("/inner"))
+	for _, request := range []string{outer, strings.Replace(outer, "POST", "GET", 1)} {
+		expect(t, "the first answer", answerFrom(t, rude, g.Addr, request).Body, "/outer")
+		expect(t, "the next client's", answerFrom(t, "127.0.0.3", g.Addr, get("/own")).Body, "/own")
 	}
 }
 

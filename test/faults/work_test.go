@@ -45,7 +45,7 @@ const loginByEmail = "rules: {r: {key: 'ip + json:/email', limit: 5/min}}\nroute
 func TestAHeadHasAtMost256Lines(t *testing.T) {
 	g := serve(t, anyRoute, nil)
 	for lines, want := range map[int]int{256: http.StatusOK, 257: http.StatusRequestHeaderFieldsTooLarge} {
-		expect(t, fmt.Sprint("the status with ", lines), statusFrom(t, "127.0.0.1", g.Addr, withHeaders(get("/"), shortLines(lines))), want)
+		expect(t, fmt.Sprint("the status with ", lines), statusFrom(t, "127.0.0.1", g.Addr, withHeaders(get("/"), shortLines(lines-1))), want) // and Host
 	}
 }
 
@@ -94,17 +94,26 @@ func TestAnEvictedRequestKeepsNoSocket(t *testing.T) {
 
 func TestTheWorkOnOneClientsRefusedBodiesIsBounded(t *testing.T) {
 	needLinux(t)
+	for _, key := range []string{"key: ip", `key: api_key, unless: {"json:/model": free}`} {
+		refuseManyBodies(t, key)
+	}
+}
+
+func refuseManyBodies(t *testing.T, key string) {
+	t.Helper()
+	const first, second = "X-API-Key: first-key\r\n", "X-API-Key: second-key\r\n"
 	g := serve(t, `
-rules: {tokens: {limit: 1000/day, cost: llm}, requests: {limit: 5/min}}
+identity: {api_keys: {clients: [{id: a, key: first-key}, {id: b, key: second-key}]}}
+rules: {tokens: {`+key+`, limit: 1000/day, cost: llm}, requests: {limit: 5/min}}
 routes: {match: /, upstream: UPSTREAM, rules: [tokens, requests]}`, func(w http.ResponseWriter, r *http.Request) {
 		readAll(w, r)
 		fmt.Fprint(w, `{"usage": {"total_tokens": 5}}`)
 	})
 	const small = `{"max_tokens": 5}`
-	expect(t, "a small request", statusFrom(t, rude, g.Addr, post("/", len(small), small)), http.StatusOK)
+	expect(t, "a small request", statusFrom(t, rude, g.Addr, withHeaders(post("/", len(small), small), first)), http.StatusOK)
 	request, start, decoded := inflating("/"), time.Now(), 0
 	for range 200 {
-		answer := answerFrom(t, rude, g.Addr, request)
+		answer := answerFrom(t, rude, g.Addr, withHeaders(request, first))
 		expect(t, "the refusal", fmt.Sprint(answer.Status, answer.Header["Retry-After"] != nil), "429 true")
 		if !strings.Contains(answer.Body, "large bodies have been refused") {
 			decoded++
@@ -113,6 +122,6 @@ routes: {match: /, upstream: UPSTREAM, rules: [tokens, requests]}`, func(w http.
 	if most := 10 + int(time.Since(start).Seconds()*1.1); decoded > most || decoded == 0 {
 		t.Errorf("%d bodies were decoded, want at most %d", decoded, most)
 	}
-	expect(t, "a small request after them", statusFrom(t, rude, g.Addr, post("/", len(small), small)), http.StatusOK)
-	expect(t, "another client's large one", statusFrom(t, "127.0.0.3", g.Addr, request), http.StatusOK)
+	expect(t, "a small request after them", statusFrom(t, rude, g.Addr, withHeaders(post("/", len(small), small), first)), http.StatusOK)
+	expect(t, "another client's large one", statusFrom(t, "127.0.0.3", g.Addr, withHeaders(request, second)), http.StatusOK)
 }

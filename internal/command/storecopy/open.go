@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/filestore"
+	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/store/remote"
 )
 
@@ -67,17 +68,37 @@ func fileOf(store stores.Config) (info os.FileInfo) {
 	return info
 }
 
-func openSource(ctx context.Context, from stores.Config) (_ remote.Lister, closeSource func(), _ error) {
+// source is a store that is only read.
+type source struct {
+	remote.Lister
+	get   func(ctx context.Context, key string) ([]byte, error)
+	close func()
+}
+
+// openSource refuses a store that is written under another secret.
+func openSource(ctx context.Context, from stores.Config) (s source, _ error) {
 	if kind, _ := from.Kind(); kind == stores.File {
 		path, _ := from.Path() // Find has checked it
 		reader, err := filestore.Read(path)
-		return reader, func() { reader.Close() }, err
+		if err != nil {
+			return s, err
+		}
+		s = source{reader, reader.Get, func() { reader.Close() }}
+	} else {
+		store, err := openStore(ctx, from)
+		if err != nil {
+			return s, err
+		}
+		get := func(ctx context.Context, key string) ([]byte, error) {
+			return fleet.Read(ctx, fleet.RecordsOf(store.Store), key)
+		}
+		s = source{store, get, func() { store.Close(ctx) }}
 	}
-	store, err := openStore(ctx, from)
-	if err != nil {
-		return nil, nil, err
+	fingerprint, err := s.get(ctx, fleet.SecretKey)
+	if err = cmp.Or(err, fleet.CompareSecret(fingerprint, from.Secret())); err != nil {
+		s.close()
 	}
-	return store, func() { store.Close(ctx) }, nil
+	return s, err
 }
 
 // openStore takes a URL that names one node of a Redis Cluster for the whole of it.

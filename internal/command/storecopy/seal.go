@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -21,6 +22,9 @@ func Seal(ctx context.Context, cfg stores.Config, progress io.Writer) (Totals, e
 	if secret == nil {
 		return Totals{}, errors.New("name a configuration file that has store.key_secret")
 	}
+	if kind, _ := cfg.Kind(); kind == stores.File && fileOf(cfg) == nil {
+		return Totals{}, fmt.Errorf("there is no %s", cfg.Redacted())
+	}
 	store, err := openStore(ctx, cfg)
 	if err != nil {
 		return Totals{}, blame("open", cfg.Redacted(), err)
@@ -28,6 +32,9 @@ func Seal(ctx context.Context, cfg stores.Config, progress io.Writer) (Totals, e
 	c, sealed := newCopying(store, secret, progress), false
 	sealAll := func() (unsealed bool, err error) {
 		sealed = true
+		if running, err := fleet.Running(ctx, c.target, time.Now()); err != nil || running > 0 {
+			return false, cmp.Or(err, fmt.Errorf("%d replicas are using it; stop them, and wait 12 s after any that was killed", running))
+		}
 		if err = store.List(ctx, func(page []remote.Listed) error { return c.seal(ctx, page) }); err == nil {
 			c.Overrides, err = fleet.NewOverrides(fleet.Encrypted(c.target, secret)).Rewrite(ctx, time.Now())
 		}

@@ -44,17 +44,17 @@ func Run(ctx context.Context, from, to stores.Config, progress io.Writer) (Total
 	} else if from.KeySecret != "" && to.KeySecret != "" && from.KeySecret != to.KeySecret {
 		return Totals{}, errors.New("the two stores have different key secrets, and no key can be moved from one secret to another")
 	}
-	source, closeSource, err := openSource(ctx, from)
+	// A store that is named by its URL takes the secret of the other.
+	to.KeySecret, from.KeySecret = cmp.Or(to.KeySecret, from.KeySecret), cmp.Or(from.KeySecret, to.KeySecret)
+	source, err := openSource(ctx, from)
 	if err != nil {
-		return Totals{}, fmt.Errorf("%s: %w", from.Redacted(), err)
+		return Totals{}, blame("read", from.Redacted(), err)
 	}
-	defer closeSource()
+	defer source.close()
 	target, err := openStore(ctx, to)
 	if err != nil {
 		return Totals{}, fmt.Errorf("%s: %w", to.Redacted(), err)
 	}
-	// A store that is named by its URL takes the secret of the other.
-	to.KeySecret, from.KeySecret = cmp.Or(to.KeySecret, from.KeySecret), cmp.Or(from.KeySecret, to.KeySecret)
 	c := newCopying(target, to.Secret(), progress)
 	c.fleet = fleet.NewCopy(from.Secret())
 	if policy, _ := target.EvictionPolicy(ctx); policy != "" {

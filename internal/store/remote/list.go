@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -34,3 +35,6 @@ func ListInOrder(each func([]Listed) error, read func(after string, most int) ([
 		}
 	}
 }
+
+// ErrMayNotList is the error of a Redis user who lacks the rights.
+var ErrMayNotList = errors.New("this user may not list keys; give it +scan +pttl")
