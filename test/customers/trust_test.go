@@ -32,7 +32,7 @@ identity:
   api_keys: {clients: [{id: ann, key: key-of-ann, tenant: "42"}]}
   jwt:
     - {secret: SECRET, issuer: own}
-    - {secret: SECRET, issuer: partner, name: Partner}
+    - {secret: SECRET, issuer: partner, name: partner}
     - {secret: SECRET, issuer: old, shares_users: true}
 rules:
   user: {key: user, limit: 5/month, overrides: {"user@partner:7": 9/month}}
