@@ -37,8 +37,8 @@ identity:
 rules:
   user: {key: user, limit: 5/month, overrides: {"user@partner:7": 9/month}}
   tenant: {key: tenant, limit: 5/month}
-  claim: {key: ["claim:org", "claim:sub"], limit: 5/month, overrides: {"claim.sub:7": 9/month}}
-  header: {key: ["header:X-Org", "header:X-User"], limit: 5/month, overrides: {"header.X-User:7": 9/month}}
+  claim: {key: ["claim:org", "claim:sub"], limit: 5/month, shares_keys: false, overrides: {"claim.sub:7": 9/month}}
+  header: {key: ["header:X-Org", "header:X-User"], limit: 5/month, shares_keys: false, overrides: {"header.X-User:7": 9/month}}
   shared: {key: ["header:X-Org", "header:X-User"], limit: 5/month, shares_keys: true}
 routes:
   - {match: /user, rules: user, upstream: $UPSTREAM}
