@@ -29,7 +29,11 @@ func (a *App) Take(ctx context.Context, ruleName, key string, n int64) (sluice.D
 	if err := gen.CheckSpendable(ctx, rule, key); err != nil {
 		return sluice.Decision{}, err
 	}
-	charges := []engine.Charge{gen.Target(ctx, rule, key).Charge(engine.Customer{}, n)}
+	target := gen.Target(ctx, rule, key)
+	if problem := target.CheckID(); problem != nil {
+		return sluice.Decision{}, errors.New(problem.Detail)
+	}
+	charges := []engine.Charge{target.Charge(engine.Customer{}, n)}
 	c := &charges[0]
 	admission := gen.Site.Engine.Admit(ctx, engine.Request{
 		Charges: charges, Client: c.Key, MaxWaiting: gen.Site.MaxWaiting, Observer: gen.Counters.Route(config.APIRoute), KeepsSlots: c.Enforced(),

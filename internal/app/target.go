@@ -16,6 +16,9 @@ import (
 	"github.com/sluice/sluice/internal/store/remote"
 )
 
+// shortestAPIKey is the length of 64 bits in hex. Shorter text is too easily guessed to be an API key.
+const shortestAPIKey = 16
+
 // Target is whom a caller means who spells out a key, as the JSON API, Envoy, operators and rulefile do.
 type Target struct {
 	Rule *engine.Rule
@@ -25,6 +28,10 @@ type Target struct {
 	Clients []identity.Client
 	// Unseen says that the key names a client whom no replica is known to have looked up.
 	Unseen bool
+	// MayBeSecret says that the key has, after api_key:, text that is no known id and could be an API key.
+	MayBeSecret bool
+	// unchecked is set if the store or the lookup could not say whose that text is.
+	unchecked bool
 }
 
 // Target resolves a key as the gateway would resolve a request that has it.
@@ -40,14 +47,23 @@ func (gen *Generation) Target(ctx context.Context, rule *middleware.Rule, key st
 			}
 		}
 	}
-	keys, client := gen.Config.Identity.APIKeys, ClientPart(t.Key)
-	if keys == nil || client == "" {
-		return t
+	if client := ClientPart(t.Key); client != "" {
+		gen.findClient(ctx, &t, client)
+		t.MayBeSecret = !gen.Config.Identity.TrustIDs && t.hasUnknownText()
+	}
+	return t
+}
+
+func (gen *Generation) findClient(ctx context.Context, t *Target, client string) {
+	keys := gen.Config.Identity.APIKeys
+	if keys == nil {
+		return
 	}
 	var err error
 	if t.Clients, err = gen.Identifier.Clients(ctx, client); t.Clients == nil {
 		// The caller may have sent the API key itself, which must not reach the store.
-		if holder := gen.Identifier.HolderOf(ctx, strings.TrimPrefix(client, "api_key:")); holder != nil {
+		holder, unasked := gen.Identifier.HolderOf(ctx, strings.TrimPrefix(client, "api_key:"))
+		if t.unchecked = err != nil || unasked != nil; holder != nil {
 			t.Key, t.Clients, err = strings.Replace(t.Key, client, holder.Key(), 1), []identity.Client{*holder}, nil
 		}
 	}
@@ -57,7 +73,33 @@ func (gen *Generation) Target(ctx context.Context, rule *middleware.Rule, key st
 		t.Customer = t.Clients[0].Customer()
 	}
 	t.Unseen = t.Clients == nil && keys.Lookup != nil
-	return t
+}
+
+func (t *Target) hasUnknownText() bool {
+	if len(t.Key) < len("api_key:")+shortestAPIKey {
+		return false
+	}
+	for _, part := range request.SplitKey(t.Key) {
+		text, isClient := strings.CutPrefix(part, "api_key:")
+		if isClient && len(text) >= shortestAPIKey && !request.IsHashed(text) && (t.Clients == nil || part != t.Clients[0].Key()) {
+			return true
+		}
+	}
+	return false
+}
+
+// CheckID refuses a target that MayBeSecret. Hashing it instead would give a real id a second bucket, and an
+// invoice that names nobody.
+func (t *Target) CheckID() *response.Problem {
+	switch {
+	case !t.MayBeSecret:
+		return nil
+	case t.unchecked:
+		return response.Problemf(http.StatusServiceUnavailable, "the text after api_key: may be an API key, and cannot be checked just now")
+	default:
+		return response.Problemf(http.StatusBadRequest, "the text after api_key: is no known id, and may be an API key, which must not be stored. "+
+			"If it is an id, set identity.trust_ids. If it is a secret, write it as header:SECRET, which is hashed")
+	}
 }
 
 // Charge returns what the rule charges the target. A plan, a billing day or a zone that the caller states wins over
@@ -88,9 +130,15 @@ func (gen *Generation) CheckSpendable(ctx context.Context, rule *middleware.Rule
 	if source, _, _ := strings.Cut(key, ":"); request.IsSourceKind(source) || ClientPart(key) != "" || !gen.Config.Rule(rule.Name).KeyedByClient() {
 		return nil
 	}
-	spelled := request.KeyPart("api_key", strings.TrimSpace(key))
+	text := strings.TrimSpace(key)
+	spelled := request.KeyPart("api_key", text)
 	if clients, _ := gen.Identifier.Clients(ctx, spelled); clients != nil { // the take meets any failure again
 		return fmt.Errorf("the key %q is a client's id; write it as %q, as the gateway does", key, spelled)
+	}
+	if len(text) >= shortestAPIKey && gen.Config.Identity.APIKeys != nil {
+		if holder, _ := gen.Identifier.HolderOf(ctx, text); holder != nil { // such a key can be any text, so it needs no lookup to pass
+			return fmt.Errorf("the key is a client's API key; write it as %q, as the gateway does", holder.Key())
+		}
 	}
 	return nil
 }

@@ -111,10 +111,9 @@ func (id *Identifier) lookUp(r request.Request) (client Client, issued, undecide
 	return Client{}, false, undecided
 }
 
-// HolderOf returns the client whose secret some text is, or nil.
-func (id *Identifier) HolderOf(ctx context.Context, secret string) *Client {
-	client, _ := id.holderOf(ctx, secret, netip.Addr{}) // the text is more likely an id
-	return client
+// HolderOf returns the client whose secret some text is, or nil. The error says that there may be such a client.
+func (id *Identifier) HolderOf(ctx context.Context, secret string) (*Client, error) {
+	return id.holderOf(ctx, secret, netip.Addr{})
 }
 
 func (id *Identifier) holderOf(ctx context.Context, secret string, caller netip.Addr) (*Client, error) {

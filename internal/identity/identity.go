@@ -31,6 +31,8 @@ type Config struct {
 	JWT     []*JWT
 	// ForwardHeaders tells the upstream who is calling.
 	ForwardHeaders bool
+	// TrustIDs says that whoever spells out a key puts only ids after api_key:, and never a secret.
+	TrustIDs bool
 }
 
 // Identifier checks credentials. It is safe for concurrent use.

@@ -96,6 +96,8 @@ func cannotBe(gen *app.Generation, rule *config.Rule, t app.Target) string {
 		return "no client has this id, so write it as api_key: and an id from identity.api_keys"
 	case fault == "" && t.Unseen:
 		return unseen
+	case t.MayBeSecret && !t.Unseen:
+		return "no client has this id, and it may be an API key, which must not be stored; if it is an id, set identity.trust_ids"
 	default:
 		return fault
 	}
@@ -127,7 +129,7 @@ func (a *api) target(ctx context.Context, ruleName, text string) (app.Target, *P
 	fault := "the rule's key is " + rule.Key.String() + ", so type a key with its source, as in " + exampleKey(rule)
 	for _, key := range typed.keys {
 		t, _ := jsonapi.FindTarget(ctx, gen, ruleName, key) // the rule exists, and the key is not blank
-		if fault = cannotBe(gen, rule, t); fault == "" || hasState(ctx, t) || fault == unseen && hasAnyState(ctx, gen, key) || anyKey && key == typed.text && !t.Unseen {
+		if fault = cannotBe(gen, rule, t); fault == "" || hasState(ctx, t) || fault == unseen && hasAnyState(ctx, gen, key) || anyKey && key == typed.text && !t.Unseen && !t.MayBeSecret {
 			return t, nil
 		}
 	}
@@ -136,7 +138,7 @@ func (a *api) target(ctx context.Context, ruleName, text string) (app.Target, *P
 			return t, nil
 		}
 	}
-	if anyKey && typed.keys == nil && (request.HasSource(text) || !usedByRoutes(gen.Config, rule)) {
+	if anyKey && typed.keys == nil && !literal.MayBeSecret && (request.HasSource(text) || !usedByRoutes(gen.Config, rule)) {
 		return literal, nil
 	}
 	// While the store is down, no bucket can confirm a guess.

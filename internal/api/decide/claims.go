@@ -125,7 +125,8 @@ func (c *claim) target(ctx context.Context, gen *app.Generation) (app.Target, *r
 		if err := gen.CheckSpendable(ctx, rule, c.Key); err != nil {
 			return app.Target{}, response.Problemf(http.StatusBadRequest, "%.400s", err)
 		}
-		return jsonapi.FindTarget(ctx, gen, c.Rule, c.Key)
+		t, problem := jsonapi.FindTarget(ctx, gen, c.Rule, c.Key)
+		return t, cmp.Or(problem, t.CheckID())
 	case c.Key != "":
 		return app.Target{}, response.Problemf(http.StatusBadRequest, "give either key, or api_key or token")
 	}
