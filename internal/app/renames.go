@@ -1,16 +1,25 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/money"
+	"github.com/sluice/sluice/internal/store/remote"
 )
+
+// refusedMark comes before a name in a store's list of quotas, if a replica has served under that name and was then
+// refused. No name has a control character.
+const refusedMark = "\t"
 
 var errRenamed = errors.New("every key's usage would start again from 0")
 
@@ -27,64 +36,106 @@ func quotaNames(cfg *config.Config) (names []string) {
 	return names
 }
 
-// checkRenames returns an error if a configuration drops one of some quotas and adds another, and does not say
-// whether the two are the same.
-func checkRenames(before []string, next *config.Config) error {
+// rename is a quota that a configuration drops and one that it adds, without saying whether the two are the same.
+type rename struct {
+	dropped string
+	added   *config.Rule
+}
+
+func (r rename) refusal() error {
+	return fmt.Errorf("%s: no rule keeps the quota that is stored as %q, and the rule %q starts a new one, so %w. "+
+		"To keep the usage, give that rule stored_as: %[2]s. If it is a new quota, give it stored_as: %[3]s",
+		r.added.At, strings.TrimSuffix(r.dropped, money.Suffix), r.added.Name, errRenamed)
+}
+
+func findRenames(before []string, next *config.Config) (found []rename) {
 	for _, stored := range before {
 		// A rule that changes its unit starts afresh, and so does one in another unit than the quota that is gone.
 		name, inMoney := strings.CutSuffix(stored, money.Suffix)
-		if next.StoredRule(name) != nil || next.StoredRule(name+money.Suffix) != nil {
+		if next.StoredRule(name) != nil || next.StoredRule(name+money.Suffix) != nil || strings.HasPrefix(name, refusedMark) {
 			continue
 		}
 		for _, r := range next.Rules {
 			if hasNamedQuota(r) && r.Money == inMoney && r.StoredAs != r.Name && !slices.Contains(before, r.StoredName()) {
-				return fmt.Errorf("%s: no rule keeps the quota that is stored as %q, and the rule %q starts a new one, so %w. "+
-					"To keep the usage, give that rule stored_as: %[2]s. To start afresh, give it stored_as: %[3]s", r.At, name, r.Name, errRenamed)
+				found = append(found, rename{stored, r})
 			}
+		}
+	}
+	return found
+}
+
+func checkRenames(before []string, next *config.Config) error {
+	if found := findRenames(before, next); found != nil {
+		return found[0].refusal()
+	}
+	return nil
+}
+
+// checkSharedRenames is checkRenames for the quotas that a shared store lists, which may be other services' too.
+// It passes a rename that would lose nothing, and a quota that an earlier release has kept without listing it.
+// has reports whether the store has records of a quota. late says that the replica has been serving without the store.
+func checkSharedRenames(ctx context.Context, records sluice.Backend, listed []string, cfg *config.Config, late bool, has func(string) (bool, error)) error {
+	for _, r := range findRenames(listed, cfg) {
+		name := r.added.StoredName()
+		used, err := has(r.dropped)
+		if err == nil && used && !late && !slices.Contains(listed, refusedMark+name) {
+			var older bool
+			older, err = has(name)
+			used = !older
+		}
+		switch {
+		case errors.Is(err, stores.ErrCannotList) || errors.Is(err, remote.ErrMayNotList):
+			return r.refusal()
+		case err != nil:
+			return err
+		case used && late:
+			// What it has charged meanwhile must not pass for an earlier release's at the next start.
+			return cmp.Or(fleet.EditQuotas(ctx, records, func(names []string) ([]string, error) { return append(names, refusedMark+name), nil }), r.refusal())
+		case used:
+			return r.refusal()
 		}
 	}
 	return nil
 }
 
-// noteQuotas tells the store of a configuration's quotas, and so finds a rule that was renamed across a restart.
-// earlier is the configuration that it has replaced, if any. A shared store also has those of other files.
-func (a *App) noteQuotas(ctx context.Context, cfg, earlier *config.Config) (renamed, _ error) {
-	err := fleet.EditQuotas(ctx, fleet.RecordsOf(a.store.Store), func(names []string) ([]string, error) {
-		if earlier == nil {
-			renamed = checkRenames(names, cfg)
-		} else {
-			gone := quotaNames(earlier)
-			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(gone, name) })
-		}
-		if a.SharesStore() {
-			return append(names, quotaNames(cfg)...), nil
-		}
-		return quotaNames(cfg), renamed
-	})
-	return renamed, err
-}
-
-// admitQuotas refuses a rename that a gateway's own file shows. A shared store cannot tell a rename from
-// another service's rules, and no start waits for it, so there the gateway only logs what it finds.
-// The replicas' reports cannot tell either. They name no service, a container's host changes at each
-// deployment, and they expire within about an hour, after which a refused start would pass.
-func (a *App) admitQuotas(cfg, earlier *config.Config) error {
+// admitQuotas tells the store of a configuration's quotas. earlier is the configuration that it has replaced, if any.
+// It refuses a rename that a gateway's own file shows. admitStoredKeys does that for a shared store.
+func (a *App) admitQuotas(cfg, earlier *config.Config) (renamed error) {
+	records := fleet.RecordsOf(a.store.Store)
 	if !a.SharesStore() {
-		renamed, _ := a.noteQuotas(context.Background(), cfg, earlier) // the file reports its own failures
+		// The file reports its own failures.
+		_ = fleet.EditQuotas(context.Background(), records, func(names []string) ([]string, error) {
+			if earlier == nil {
+				renamed = checkRenames(names, cfg)
+			}
+			return quotaNames(cfg), renamed
+		})
 		return renamed
 	}
-	if cfg.HasQuota() || earlier != nil && earlier.HasQuota() {
-		a.fleet.running.Go(func() {
-			// A quota that is listed passes for one of this release.
+	var gone []string
+	if earlier != nil {
+		gone = quotaNames(earlier)
+	}
+	if !cfg.HasQuota() && gone == nil {
+		return nil
+	}
+	a.fleet.running.Go(func() {
+		// A quota that is listed passes for one of this release.
+		select {
+		case <-a.keysFit:
+		case <-a.fleet.ctx.Done():
+			return
+		}
+		// It tries until the store answers, since a quota that is not listed could be renamed unnoticed.
+		for fleet.EditQuotas(a.fleet.ctx, records, func(names []string) ([]string, error) {
+			return append(slices.DeleteFunc(names, func(name string) bool { return slices.Contains(gone, name) }), quotaNames(cfg)...), nil
+		}) != nil {
 			select {
-			case <-a.keysFit:
+			case <-time.After(recheckKeysIn):
 			case <-a.fleet.ctx.Done():
 				return
 			}
-			if renamed, _ := a.noteQuotas(a.fleet.ctx, cfg, earlier); renamed != nil {
-				a.Logger.Warn("a rule may have been renamed, unless another service shares this store", "error", renamed)
-			}
-		})
-	}
+		}
+	})
 	return nil
 }

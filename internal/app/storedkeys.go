@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/config"
@@ -29,7 +28,7 @@ const (
 var errRespelled = errors.New("the store has usage under the keys of an earlier release")
 
 func isKeysFault(err error) bool {
-	return slices.ContainsFunc([]error{fleet.ErrNeedsSecret, fleet.ErrOtherSecret, fleet.ErrUnsealed, errRespelled, remote.ErrMayNotList}, func(fault error) bool { return errors.Is(err, fault) })
+	return slices.ContainsFunc([]error{fleet.ErrNeedsSecret, fleet.ErrOtherSecret, fleet.ErrUnsealed, errRespelled, errRenamed, remote.ErrMayNotList}, func(fault error) bool { return errors.Is(err, fault) })
 }
 
 // Unfit delivers why the application must stop: its store was down at the start, and has its records under other keys.
@@ -44,9 +43,13 @@ func (a *App) admitStoredKeys(cfg *config.Config) error {
 	a.keysChecked = true
 	a.fleet.running.Go(func() {
 		var warnings durations.LogPacer
-		passed := sync.OnceFunc(func() { close(a.keysFit) })
-		for ctx := a.fleet.ctx; ctx.Err() == nil; {
-			err, pause := a.checkStoredKeys(ctx, cfg, scanning, &warnings), renewSecretsIn
+		for ctx, passed, late := a.fleet.ctx, false, false; ctx.Err() == nil; late = true {
+			has, pause := a.scanner(ctx, scanning, &warnings), renewSecretsIn
+			err := fleet.CheckSecret(ctx, fleet.RecordsOf(a.store.Store), cfg.Store.Secret(), func() (bool, error) { return unlessGrid(has(claim.HoldsHash)) })
+			// Once it has passed, a reload may drop the quotas of cfg.
+			if err == nil && !passed {
+				err = a.checkQuotaKeys(ctx, cfg, late, has)
+			}
 			select {
 			case first <- err:
 			default:
@@ -59,8 +62,9 @@ func (a *App) admitStoredKeys(cfg *config.Config) error {
 				return
 			case err != nil:
 				pause = recheckKeysIn
-			default:
-				passed()
+			case !passed:
+				passed = true
+				close(a.keysFit)
 			}
 			select {
 			case <-ctx.Done():
@@ -82,8 +86,11 @@ func (a *App) admitStoredKeys(cfg *config.Config) error {
 	}
 }
 
-func (a *App) checkStoredKeys(ctx context.Context, cfg *config.Config, scanning chan<- struct{}, warnings *durations.LogPacer) error {
-	has := func(wanted func(key string) bool) (bool, error) {
+// scan reports whether the store has a record whose key is wanted.
+type scan func(wanted func(key string) bool) (bool, error)
+
+func (a *App) scanner(ctx context.Context, scanning chan<- struct{}, warnings *durations.LogPacer) scan {
+	return func(wanted func(key string) bool) (bool, error) {
 		select {
 		case scanning <- struct{}{}:
 		default:
@@ -94,29 +101,39 @@ func (a *App) checkStoredKeys(ctx context.Context, cfg *config.Config, scanning 
 		} else if err != nil && ctx.Err() == nil && warnings.DueEvery(time.Hour) {
 			a.Logger.Warn("cannot tell whether the store has records under earlier keys, which would start afresh; see the changelog", "error", err)
 		}
-		if errors.Is(err, stores.ErrCannotList) {
-			return false, nil
-		}
 		return found, err
 	}
-	records := fleet.RecordsOf(a.store.Store)
-	if err := fleet.CheckSecret(ctx, records, cfg.Store.Secret(), func() (bool, error) { return has(claim.HoldsHash) }); err != nil {
-		return err
+}
+
+// unlessGrid finds nothing in a store that cannot list its keys.
+func unlessGrid(found bool, err error) (bool, error) {
+	if errors.Is(err, stores.ErrCannotList) {
+		return false, nil
 	}
-	respelled := slices.DeleteFunc(slices.Clone(cfg.Rules), func(r *config.Rule) bool { return !r.HasQuota || r.Respelled == "" })
-	if len(respelled) == 0 {
+	return found, err
+}
+
+func (a *App) checkQuotaKeys(ctx context.Context, cfg *config.Config, late bool, has scan) error {
+	if !cfg.HasQuota() {
 		return nil
 	}
-	// Only an earlier release keeps a quota without listing it.
+	hasQuota := func(name string) (bool, error) {
+		return has(func(key string) bool { return strings.HasPrefix(key, claim.EscapeName(name)+"@") })
+	}
+	records := fleet.RecordsOf(a.store.Store)
 	listed, err := fleet.Quotas(ctx, records)
-	for _, r := range respelled {
-		if err != nil || slices.Contains(listed, r.StoredName()) {
+	for _, r := range cfg.Rules {
+		// Only an earlier release keeps a quota without listing it.
+		if err != nil || !r.HasQuota || r.Respelled == "" || slices.Contains(listed, r.StoredName()) {
 			continue
 		}
 		var found bool
-		if found, err = has(func(key string) bool { return strings.HasPrefix(key, claim.EscapeName(r.StoredName())+"@") }); found {
+		if found, err = unlessGrid(hasQuota(r.StoredName())); found {
 			return fmt.Errorf("%s: %w, and the rule %q %s", r.At, errRespelled, r.Name, r.Respelled)
 		}
 	}
-	return err
+	if err != nil || !a.SharesStore() {
+		return err
+	}
+	return checkSharedRenames(ctx, records, listed, cfg, late, hasQuota)
 }

@@ -95,7 +95,7 @@ func update(ctx context.Context, backend sluice.Backend, keys []string, fn func(
 //	                     removed. Its list is the CRC-32 of its rule, a zero byte and its key, modulo 64.
 //	overrides            a digest of each of those lists
 //	client:HASH          a termsRecord
-//	quotas               the names under which rules have kept quotas
+//	quotas               the names under which rules have kept quotas. In format 11, a tab comes before one that was refused.
 //	secret               a fingerprint of the key secret, if there is one. Overrides and reports are then Encrypted.
 //	replicas             each replica's id, and the Unix time at which it last listed itself
 //	replicas/ID          that replica's report: this envelope, a line feed, and its body. The whole record is gzipped.

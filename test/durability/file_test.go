@@ -336,12 +336,8 @@ func TestARenamedRuleKeepsItsRecordsOrIsRefused(t *testing.T) {
 		g.Expect("200·2", "/rude")
 
 		expect(t, "dropping stored_as", g.TryReload(named("monthly", "")).Status, 409)
-		if g.Stop(syscall.SIGTERM); store == "" {
-			expectIn(t, refusal(t, g.File()), "stored_as: quota")
-		} else {
-			g.Restart(syscall.SIGTERM)
-			awaitLog(t, g, "may have been renamed")
-		}
+		g.Stop(syscall.SIGTERM)
+		expectIn(t, refusal(t, g.File()), "stored_as: quota")
 		g = serve(t, named("monthly", ", stored_as: quota"))
 		g.Reload(named("other", ", stored_as: other"))
 		g.Expect("200·2", "/a")
