@@ -11,7 +11,8 @@ import (
 // as "source:value", such as "ip:203.0.113.9" or "user:alice". A blank value is missing.
 type Key struct {
 	key request.Key
-	// alternatives are the same key as a file would list it, with no nesting.
+	// alternatives are the same key as a file would list it, with no nesting. Compiling those instead would
+	// read the first part of AllOf(a, FirstOf(b, c)) twice for one request.
 	alternatives request.Alternatives
 }
 
