@@ -14,7 +14,7 @@ data:
       url: ${env:SLUICE_STORE_URL}
       # Protects hashed keys. It cannot be changed, so keep it with your backups.
       key_secret: ${env:SLUICE_KEY_SECRET}
-    # To keep each customer's usage, give all the replicas one ledger. A pod has no disk for a file.
+    # To keep each customer's usage, give all the replicas one ledger.
     # usage: {url: "postgres://sluice@postgres/sluice"}
     # Requests keep coming for a moment after SIGTERM, until the endpoints are updated.
     shutdown_delay: 5s
@@ -29,15 +29,22 @@ data:
       - {match: /, upstream: "http://api", rules: [per-client]}
 ---
 apiVersion: apps/v1
-kind: Deployment
+# A pod that is replaced in an outage finds its overrides, and what it owes, on its volume.
+kind: StatefulSet
 metadata:
   name: sluice
 spec:
   replicas: 3
+  serviceName: sluice
+  podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: sluice}
-  strategy:
-    rollingUpdate: {maxUnavailable: 0}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 1Gi}
   template:
     metadata:
       labels: {app.kubernetes.io/name: sluice}
@@ -49,6 +56,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: sluice
@@ -69,7 +77,7 @@ spec:
             - {name: admin, containerPort: 9090}
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
-          # A new pod waits up to 30 s for its store's overrides. After that, an outage leaves it ready.
+          # A pod with an empty volume waits for its store's overrides. After that, an outage leaves it ready.
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2
@@ -83,6 +91,7 @@ spec:
           # The whole folder: a file mounted by subPath is never updated, so it would not reload.
           volumeMounts:
             - {name: config, mountPath: /etc/sluice, readOnly: true}
+            - {name: state, mountPath: /var/lib/sluice}
       volumes:
         - name: config
           configMap: {name: sluice}

@@ -283,7 +283,7 @@ paths:
       tags: [admin]
       summary: Whether the replica should get traffic
       description: >-
-        A new replica waits for its first JWKS, and for up to 30 seconds for its store's overrides. From then on it
+        A new replica waits for its first JWKS, and for the overrides from its store or its spool. From then on it
         ignores the store. After SIGTERM it answers 503, and stays up until the other listeners have drained.
       responses:
         "200": {description: It should, content: {text/plain: {}}}

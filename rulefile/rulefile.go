@@ -26,7 +26,7 @@ func Load(path string) (*Rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	a, err := app.New(cfg, app.Options{Version: "rulefile"})
+	a, err := app.New(cfg, app.Options{Version: "rulefile", Spools: true})
 	if err != nil {
 		return nil, err
 	}

@@ -42,6 +42,8 @@ type Options struct {
 	Tracer Tracer
 	// DefaultsToFile gives a configuration that names no store its ServedStore. Otherwise it runs in memory.
 	DefaultsToFile bool
+	// Spools keeps on disk what a restart in an outage would lose.
+	Spools bool
 	// ClockError is added to the machine's clock for the counters, so that a test can have replicas whose clocks differ.
 	ClockError time.Duration
 
@@ -67,6 +69,7 @@ type App struct {
 	fleet          membership
 	reporting      reporting
 	eviction       evictionWatch
+	spool          spooling
 	defaultsToFile bool
 	// ledger is nil unless the configuration has usage. restoreDue is told when the store is found empty,
 	// and whether this replica has seen it lose its data.
@@ -113,6 +116,9 @@ func New(cfg *config.Config, options Options) (*App, error) {
 		}
 		return nil
 	})
+	if options.Spools {
+		a.openSpool(cfg)
+	}
 	var first *Generation
 	err := a.openLedger(cfg, options.Unsent)
 	if err == nil {

@@ -8,13 +8,12 @@ import (
 
 	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/fleet"
+	"github.com/sluice/sluice/internal/spool"
 )
 
 const (
 	// firstSyncPatience is how long a start waits for the overrides, so that a blocked key gets no requests in.
 	firstSyncPatience = 500 * time.Millisecond
-	// overridesPatience is how long a replica that has not read them says that it is not ready.
-	overridesPatience = 30 * time.Second
 	// noticeTime lets every other replica poll, and so count a new one.
 	noticeTime    = fleet.PollInterval + 150*time.Millisecond
 	roomInterval  = 10 * time.Second
@@ -26,7 +25,6 @@ const (
 // membership is the application's part in its fleet.
 type membership struct {
 	census  *fleet.Census
-	joined  time.Time
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -45,7 +43,7 @@ func (a *App) SharesStore() bool { return a.store.Stats().Shared }
 
 func (a *App) joinFleet() {
 	m := &a.fleet
-	m.joined, m.woken = time.Now(), make(chan struct{}, 1)
+	m.woken = make(chan struct{}, 1)
 	m.running.Go(func() { a.timeOverrides(m.ctx) })
 	m.running.Go(func() { a.monitor.KeepTime(m.ctx) })
 	first := []<-chan struct{}{a.repeat(fleet.PollInterval, a.syncOverrides)}
@@ -56,7 +54,8 @@ func (a *App) joinFleet() {
 		return
 	}
 	first = append(first, a.repeat(fleet.PollInterval, a.countReplicas), a.repeat(fleet.PublishInterval, a.watchMarks(fleet.NewMarks(a.store.Store))))
-	first = append(first, a.repeat(fleet.PublishInterval, a.report))
+	first = append(first, a.repeat(fleet.PublishInterval, a.report), a.repeat(spool.Interval, a.adoptDebts))
+	a.repeat(spool.Interval, a.spoolDebts)
 	a.repeat(evictionInterval, a.watchEviction)
 	if a.ledger != nil {
 		m.running.Go(func() { a.restoreWhenDue(m.ctx) })
@@ -83,6 +82,7 @@ func (a *App) syncOverrides(ctx context.Context) error {
 	if a.overrides.shared.Known() {
 		a.overrides.known.Store(true)
 	}
+	a.spoolOverrides()
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/spool"
 )
 
 const (
@@ -32,7 +33,10 @@ func (a *App) openLedger(cfg *config.Config, unsent io.Writer) (err error) {
 	if err := a.useDefaultFile(cfg); err != nil {
 		return err
 	}
-	a.ledger, err = ledger.Open(cfg.Usage.Location, cfg.Usage.Settings, ledger.Options{Logger: a.Logger, Unsent: cmp.Or[io.Writer](unsent, os.Stderr), Secret: cfg.Store.Secret()})
+	a.ledger, err = ledger.Open(cfg.Usage.Location, cfg.Usage.Settings, ledger.Options{
+		Logger: a.Logger, Unsent: cmp.Or[io.Writer](unsent, os.Stderr), Secret: cfg.Store.Secret(),
+		Spool: a.spool.folder.File(spool.Name("usage", cfg.Usage.Redacted(), cfg.Usage.Table)),
+	})
 	// A server may be down for a while, but a file that is wrong stays so.
 	if kind, _ := (stores.Config{URL: cfg.Usage.URL}).Kind(); err == nil && kind == stores.File {
 		err = a.ledger.Prepare(context.Background())
@@ -102,6 +106,7 @@ func (a *App) restoreWhenDue(ctx context.Context) {
 // closeStoreAndLedger comes after the last request. A store's file is closed last, and a shared store
 // first, since its last answers may still reach the ledger.
 func (a *App) closeStoreAndLedger(ctx context.Context) error {
+	a.leaveDebts()
 	a.engine.Close(ctx)
 	if a.ledger == nil {
 		return a.store.Close(ctx)

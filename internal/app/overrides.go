@@ -82,6 +82,7 @@ func (a *App) PutOverride(ctx context.Context, o fleet.Override, ttl time.Durati
 	if o.Rule = rule; err == nil {
 		a.refreshOverrides()
 		a.fleet.wake()
+		a.spoolOverrides()
 	}
 	return o, err
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/sluice/sluice/internal/config"
 )
@@ -41,7 +40,7 @@ func (a *App) BeginShutdown() { a.stopping.Store(true) }
 // Stopping reports whether BeginShutdown has been called.
 func (a *App) Stopping() bool { return a.stopping.Load() }
 
-// Ready returns why the gateway should get no traffic, or nil. A replica that has read the overrides
+// Ready returns why the gateway should get no traffic, or nil. A replica that has the overrides
 // ignores the store, or an outage would remove every one.
 func (a *App) Ready() error {
 	switch {
@@ -49,7 +48,7 @@ func (a *App) Ready() error {
 		return errors.New("shutting down")
 	case !a.current.Load().ready():
 		return errors.New("waiting for the first JWKS")
-	case !a.KnowsOverrides() && time.Since(a.fleet.joined) < overridesPatience:
+	case !a.KnowsOverrides() && !a.spool.recalled:
 		return errors.New("waiting for the store, to read the overrides")
 	default:
 		return nil

@@ -113,6 +113,22 @@ func (c *Charge) openBill(op meter.Op) {
 	c.bill, b.witness.Listener = b, b
 }
 
+// AccountOf returns the account of a Listener that is a bill.
+func AccountOf(listener claim.Listener) (account Account, found bool) {
+	b, found := listener.(*bill)
+	if found {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		account = b.account
+	}
+	return account, found
+}
+
+// PostedBill stands for the bill of a request that another process has posted. It posts only what it hears.
+func PostedBill(ledger Ledger) claim.Listener {
+	return &bill{ledger: ledger, op: meter.Op{Verb: meter.Take}, closed: true, degraded: true}
+}
+
 // witnessOf returns nil if an operation can change nothing that b needs to know. b may be nil.
 func (b *bill) witnessOf(verb meter.Verb) *claim.Witness {
 	if b == nil || !verb.Has(meter.Writes) && verb != meter.Delete {

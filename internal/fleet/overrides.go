@@ -41,10 +41,12 @@ type index [shardCount]string
 type Overrides struct {
 	records sluice.Backend
 
-	mu      sync.Mutex
-	shards  [shardCount]shard
-	digests index
-	version uint64
+	mu     sync.Mutex
+	shards [shardCount]shard
+	// recalled stands for shards until those are known. It may be nil.
+	recalled *[shardCount]shard
+	digests  index
+	version  uint64
 	// renewed is the shard that was renewed last.
 	renewed int
 	known   atomic.Bool
@@ -65,7 +67,7 @@ func (o *Overrides) Version() uint64 {
 // All returns the overrides by rule and key, those that have lately ended too.
 func (o *Overrides) All() []Override {
 	o.mu.Lock()
-	all := slices.Concat(o.shards[:]...)
+	all := slices.Concat(o.inUse()[:]...)
 	o.mu.Unlock()
 	for i := range all {
 		all[i] = all[i].migrated()
@@ -78,7 +80,7 @@ func (o *Overrides) All() []Override {
 func (o *Overrides) Find(rule, key string) (Override, bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	override, found := o.shards[(&Override{Rule: rule, Key: key}).shard()].find(rule, key)
+	override, found := o.inUse()[(&Override{Rule: rule, Key: key}).shard()].find(rule, key)
 	return override.migrated(), found
 }
 
@@ -89,7 +91,7 @@ func (o *Overrides) Known() bool { return o.known.Load() }
 func (o *Overrides) Sync(ctx context.Context) (err error) {
 	defer func() {
 		if err == nil || errors.Is(err, errUnreadable) {
-			o.known.Store(true)
+			o.becomeKnown()
 		}
 	}()
 	var theirs index

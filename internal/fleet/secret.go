@@ -111,11 +111,15 @@ func (e encrypted) Update(ctx context.Context, keys []string, fn func(time.Time,
 		}
 		for i, r := range plain {
 			if r.Changed {
-				write(&stored[i], e.cipher.Seal([]byte(encryptedTag), nil, r.Value, nil), r.TTL)
+				write(&stored[i], encrypt(e.cipher, r.Value), r.TTL)
 			}
 		}
 		return nil
 	})
+}
+
+func encrypt(aead cipher.AEAD, plain []byte) []byte {
+	return aead.Seal([]byte(encryptedTag), nil, plain, nil)
 }
 
 // decrypt leaves as it is a record that it cannot open, which then counts as unreadable.

@@ -27,13 +27,10 @@ func (l *Ledger) Flush(ctx context.Context) error {
 	defer l.writing.Unlock()
 	for last := false; !last; {
 		if l.unconfirmed == nil {
-			entries := l.pending.take(batchRows)
-			if last = len(entries) < batchRows; len(entries) == 0 {
-				return nil
+			rows := l.cut()
+			if last = rows < batchRows; rows == 0 {
+				break
 			}
-			l.sequence++
-			l.unconfirmed = &batch{l.writer, l.sequence, entries}
-			l.pending.leaving.Store(int64(len(entries)))
 		}
 		err := l.write(ctx, func(s session) error {
 			_, err := l.apply(s, l.unconfirmed)
@@ -42,10 +39,27 @@ func (l *Ledger) Flush(ctx context.Context) error {
 		if l.writeFailed.Store(err != nil); err != nil {
 			return err
 		}
+		l.cutting.Lock()
 		l.unconfirmed = nil
+		l.cutting.Unlock()
 		l.pending.leaving.Store(0)
 	}
-	return nil
+	return l.Spool.Save(func() []byte { return nil })
+}
+
+// cut makes the next batch, if any rows are pending, and returns their number.
+func (l *Ledger) cut() (rows int) {
+	l.cutting.Lock()
+	defer l.cutting.Unlock()
+	entries := l.pending.take(batchRows)
+	if len(entries) > 0 {
+		l.sequence++
+		l.unconfirmed, l.cutAt = &batch{l.writer, l.sequence, entries}, time.Now()
+		l.pending.leaving.Store(int64(len(entries)))
+		// The spool has all the pending rows under this number, and the batch may have only some.
+		l.respool()
+	}
+	return len(entries)
 }
 
 // apply reports false if the ledger has had the batch.

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/money"
+	"github.com/sluice/sluice/internal/spool"
 	"github.com/sluice/sluice/internal/store/claim"
 )
 
@@ -75,6 +76,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Unsent gets, as JSON lines, the usage that cannot be written or kept.
 	Unsent io.Writer
+	// Spool, which may be nil, has that usage for a later process.
+	Spool *spool.File
 	// Secret is the store's.
 	Secret claim.Secret
 	// Now defaults to time.Now.
@@ -93,12 +96,13 @@ type Ledger struct {
 	FailedDeliveries                       atomic.Int64
 	writeFailed, foldFailed, hasUnreadable atomic.Bool
 
-	// writing lets one batch leave at a time, and guards the next three.
-	writing  sync.Mutex
-	writer   string
-	sequence int64
+	// writing lets one batch leave at a time. A change to the next four needs both locks.
+	writing, cutting sync.Mutex
+	writer           string
+	sequence         int64
 	// unconfirmed is sent again, as it is, until the database has it.
 	unconfirmed *batch
+	cutAt       time.Time
 	logging     sync.Mutex
 
 	stop    context.CancelFunc
@@ -132,7 +136,9 @@ func (l *Ledger) Failing() bool {
 func (l *Ledger) Start() {
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
-	l.repeat(ctx, writeEvery, "cannot write to the ledger, so usage waits in memory", l.Flush)
+	l.repeat(ctx, writeEvery, "cannot write to the ledger, so usage waits for it", l.Flush)
+	l.repeat(ctx, spool.Interval, "cannot spool the usage that waits for the ledger", l.spoolIfLate)
+	l.repeat(ctx, pollEvery, "cannot add the usage that an earlier process has spooled", l.adoptUsage)
 	l.repeat(ctx, writeEvery, "cannot log the usage that has no room in memory", func(context.Context) error { return l.logOverflow() })
 	// The first fold also has what this replica left, if it was killed.
 	fold := l.foldAll
@@ -162,7 +168,7 @@ func (l *Ledger) repeat(ctx context.Context, interval time.Duration, failure str
 	})
 }
 
-// Close writes what is left or, if it cannot before ctx ends, logs it.
+// Close writes what is left or, if it cannot before ctx ends, spools and logs it.
 func (l *Ledger) Close(ctx context.Context) error {
 	l.stop()
 	l.running.Wait()
@@ -172,11 +178,12 @@ func (l *Ledger) Close(ctx context.Context) error {
 		err = l.Flush(ctx)
 	}
 	if err != nil {
-		l.Logger.Error("stopping with usage that the ledger lacks; give the lines that have "+lineTag+" to sluice usage import", "error", err)
-		err = l.logAll()
+		l.Logger.Error("stopping with usage that the ledger lacks; unless a replica finds this one's spool, give the lines that have "+lineTag+" to sluice usage import", "error", err)
+		err = l.leaveAll()
 	} else if l.sequence > 0 {
 		_ = l.foldOwn(ctx) // or else the next replica does
 	}
+	l.Spool.Close()
 	l.disconnect(ctx)
 	return err
 }

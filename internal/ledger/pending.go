@@ -44,8 +44,19 @@ func (l *Ledger) Backlog() int64 { return l.pending.rows.Load() + l.pending.leav
 
 // Post implements engine.Ledger.
 func (l *Ledger) Post(a engine.Account, more *engine.Sums) {
-	zone := a.Calendar.Zone
-	p := place{l.spell(a.Rule, a.Calendar.Unit, a.Key), a.Rule, a.Start / 1e6, a.End / 1e6, dayOf(a.At, zone), AsLabel(a.Plan), AsLabel(a.Model)}
+	l.post(l.placeOf(&a), func() entry { return blankEntry(place{}, &a) }, &a, more)
+}
+
+func (l *Ledger) placeOf(a *engine.Account) place {
+	return place{l.spell(a.Rule, a.Calendar.Unit, a.Key), a.Rule, a.Start / 1e6, a.End / 1e6, dayOf(a.At, a.Calendar.Zone), AsLabel(a.Plan), AsLabel(a.Model)}
+}
+
+func blankEntry(p place, a *engine.Account) entry {
+	return entry{place: p, Unit: a.Calendar.Unit, Zone: a.Calendar.Zone.String(), FirstDay: dayOf(a.Start, a.Calendar.Zone), Included: a.Allowance}
+}
+
+// post adds to the row at a place. It calls blank if that row is new.
+func (l *Ledger) post(p place, blank func() entry, a *engine.Account, more *engine.Sums) {
 	s := &l.pending.shards[maphash.String(shardSeed, p.Key)%shardCount]
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -61,7 +72,9 @@ func (l *Ledger) Post(a engine.Account, more *engine.Sums) {
 			return
 		}
 		l.pending.rows.Add(1)
-		i = s.add(entry{place: p, Unit: a.Calendar.Unit, Zone: zone.String(), FirstDay: dayOf(a.Start, zone), Included: a.Allowance})
+		e := blank()
+		e.place = p
+		i = s.add(e)
 	}
 	e := &s.entries[i]
 	if e.Sums.add((*sums)(more)); more[engine.SumRequests] > 0 && a.At > e.At {
@@ -80,6 +93,17 @@ func (s *shard) add(e entry) int {
 	}
 	s.index[e.place], s.entries = len(s.entries), append(s.entries, e)
 	return len(s.entries) - 1
+}
+
+// copy returns all the rows, and keeps them.
+func (p *pending) copy() (all []entry) {
+	for i := range p.shards {
+		s := &p.shards[i]
+		s.mu.Lock()
+		all = append(all, s.entries...)
+		s.mu.Unlock()
+	}
+	return all
 }
 
 // take empties shards until it has some rows, or has been to each.

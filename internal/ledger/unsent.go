@@ -22,6 +22,8 @@ const (
 	maxLineBytes = 16 << 20
 )
 
+var errLeftOut = errors.New("lines that were left out")
+
 // line is a part of a batch, as a log has it. It is a stored format.
 type line struct {
 	Version int `json:"sluice_usage"`
@@ -30,20 +32,27 @@ type line struct {
 	batch
 }
 
-// log writes a batch that will not be sent again.
-func (l *Ledger) log(b *batch) error {
-	l.logging.Lock()
-	defer l.logging.Unlock()
+// writeTo returns the number of rows that it has written.
+func (b *batch) writeTo(w io.Writer) (rows int, _ error) {
 	part := line{Version: version, batch: *b}
 	for part.Entries = range slices.Chunk(b.Entries, lineRows) {
 		part.Part++
-		if err := json.NewEncoder(l.Unsent).Encode(part); err != nil {
-			l.Lost.Add(int64(len(b.Entries) - (part.Part-1)*lineRows))
-			return err
+		if err := json.NewEncoder(w).Encode(part); err != nil {
+			return rows, err
 		}
-		l.Logged.Add(int64(len(part.Entries)))
+		rows += len(part.Entries)
 	}
-	return nil
+	return rows, nil
+}
+
+// log writes a batch that this process will not send again.
+func (l *Ledger) log(b *batch) error {
+	l.logging.Lock()
+	defer l.logging.Unlock()
+	rows, err := b.writeTo(l.Unsent)
+	l.Logged.Add(int64(rows))
+	l.Lost.Add(int64(len(b.Entries) - rows))
+	return err
 }
 
 // logOverflow logs the rows beyond MaxBacklog.
@@ -55,16 +64,24 @@ func (l *Ledger) logOverflow() error {
 	if l.Logged.Load() == 0 {
 		l.Logger.Error("too much usage is waiting for the ledger; give the lines that have " + lineTag + " to sluice usage import")
 	}
-	return l.log(&batch{rand.Text(), 1, l.pending.take(int(over))})
+	l.cutting.Lock()
+	entries := l.pending.take(int(over))
+	// They are logged under another writer, so the spool must not have them too.
+	l.respool()
+	l.cutting.Unlock()
+	return l.log(&batch{rand.Text(), 1, entries})
 }
 
-func (l *Ledger) logAll() (err error) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	if l.unconfirmed != nil {
-		err = l.log(l.unconfirmed)
+// leaveAll puts the same lines in the spool and in the log, since a container's disk may go with it.
+func (l *Ledger) leaveAll() error {
+	l.cutting.Lock()
+	defer l.cutting.Unlock()
+	batches := l.unsentBatches()
+	err := l.Spool.Save(func() []byte { return linesOf(batches) })
+	for _, b := range batches {
+		err = errors.Join(err, l.log(b))
 	}
-	return errors.Join(err, l.log(&batch{rand.Text(), 1, l.pending.take(maxRows + shardCount)}))
+	return err
 }
 
 // Imported counts the lines of a log that have usage.
@@ -94,7 +111,7 @@ func (l *Ledger) Import(ctx context.Context, log io.Reader) (counts Imported, _ 
 		}
 	}
 	if damaged != nil {
-		return counts, fmt.Errorf("%w; lines that were left out: %d", damaged[0], len(damaged))
+		return counts, fmt.Errorf("%w; %w: %d", damaged[0], errLeftOut, len(damaged))
 	}
 	return counts, lines.Err()
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -182,6 +184,37 @@ func TestAReplicaThatStopsWithoutItsLedgerLogsUsageThatCanBeImportedTwice(t *tes
 	for _, id := range s.customers() {
 		expect(t, "the overage of "+id, s.row(id).Overage, max(0, s.upstream.usedBy(id)-included["metered"]))
 	}
+}
+
+func TestAReplicaThatEndsWithoutItsStoreAndItsLedgerLosesNothing(t *testing.T) {
+	testserver.Long(t)
+	t.Parallel()
+	redis, link := testserver.LinkedRedis(t), testserver.PostgresProxy(t, testserver.Postgres(t))
+	s := openShop(t, 1, terms{store: onRedis(redis.PublicAddr()), usage: ledgerAt(link.URL), plans: map[string]string{"crossing": "pro"}})
+	r := s.replicas[0]
+	s.buy(0, "crossing", 290)
+	s.awaitExact()
+	redis.Link.Unplug()
+	link.Unplug()
+	s.buy(0, "crossing", 37)
+	for kind, text := range map[string]string{"debts": `"n":37`, "usage": `"used":37`} {
+		testserver.Eventually(t, "the spool has the "+kind, func() bool {
+			paths, _ := filepath.Glob(strings.TrimSuffix(r.File(), ".yaml") + ".spool/" + kind + "-*")
+			return len(paths) == 1 && strings.Contains(string(must(os.ReadFile(paths[0]))), text)
+		})
+	}
+	s.restart(r, syscall.SIGKILL)
+	s.buy(0, "crossing", 2)
+	redis.Link.Plug(t)
+	s.awaitQuota("crossing", quota{Used: 329, Overage: 29})
+	r.Stop(syscall.SIGTERM)
+	log := r.Output()
+	link.Plug(t)
+	s.restart(r, syscall.SIGTERM)
+
+	s.awaitExact()
+	await(t, "the parts", func() parts { return partsOf(s.row("crossing")) }, parts{overage: 29})
+	expectIn(t, succeed(t, testserver.Sluice("usage", "import", fileWith(t, "replica.log", log), "--config", r.File())), "Lines added: 0.")
 }
 
 func TestAKilledReplicaLosesOnlyItsLastSecondAndNeverCountsTooMuch(t *testing.T) {

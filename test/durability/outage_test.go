@@ -3,6 +3,7 @@ package durability
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -167,13 +168,13 @@ func TestAReplicaThatHasNotReadTheOverridesIsNotReady(t *testing.T) {
 	back := store.away()
 	ready := func() int { return g.TryAdmin(http.MethodGet, "/readyz", nil).Status }
 	expect(t, "a replica that has read them", ready(), 200)
+	g.Kill()
+	check(t, os.RemoveAll(spoolOf(g)))
 	g.Restart(syscall.SIGKILL)
 	expect(t, "a new replica", ready(), 503)
-	expect(t, "its overrides", g.TryAdmin(http.MethodGet, "/v1/overrides", nil).Status, 503)
-	if !testing.Short() {
-		testserver.Eventually(t, "it gives up waiting", func() bool { return ready() == 200 })
-		expectIn(t, g.TryAdmin(http.MethodGet, "/v1/overrides", nil).Body, "does not know the overrides")
-	}
+	list := g.TryAdmin(http.MethodGet, "/v1/overrides", nil)
+	expect(t, "its overrides", list.Status, 503)
+	expectIn(t, list.Body, "does not know the overrides")
 	back()
 	testserver.Eventually(t, "it has them", func() bool { return g.TryAdmin(http.MethodGet, "/v1/overrides", nil).Status == 200 })
 	expect(t, "readiness", ready(), 200)

@@ -53,11 +53,15 @@ func TestTheKubernetesManifestAgreesWithItsConfiguration(t *testing.T) {
 		}
 		kinds[resource["kind"]] = resource
 	}
-	pod := child(kinds["Deployment"], "spec", "template", "spec")
+	pod := child(kinds["StatefulSet"], "spec", "template", "spec")
 	container := child(first(pod["containers"]))
 	folder, name := path.Split(container["args"].([]any)[2].(string))
 	if child(first(container["volumeMounts"]))["mountPath"] != path.Clean(folder) {
 		t.Errorf("nothing is mounted at %s", folder)
+	}
+	state, claim := child(container["volumeMounts"].([]any)[1]), child(first(child(kinds["StatefulSet"], "spec")["volumeClaimTemplates"]), "metadata")
+	if state["name"] != claim["name"] || !strings.Contains(read("Dockerfile"), fmt.Sprintln("SLUICE_STATE_DIR="+state["mountPath"].(string))) {
+		t.Errorf("the spool is on no volume that lasts: %v", state)
 	}
 	text := child(kinds["ConfigMap"], "data")[name].(string)
 	cfg := parseConfig(t, text)

@@ -44,7 +44,7 @@ type Options struct {
 	ShowsToken bool
 	// Version is shown in the list of replicas.
 	Version string
-	// DefaultsToFile is as in app.Options.
+	// DefaultsToFile is as in app.Options, and sets Spools too.
 	DefaultsToFile bool
 }
 
@@ -92,7 +92,10 @@ func New(options Options) (*Daemon, error) {
 	}
 	d.warn(cfg)
 	d.tracer = tracing.New(cfg, d.logger)
-	surroundings := app.Options{Logger: d.logger, AccessLog: options.Stdout, Unsent: options.Stderr, Version: options.Version, DefaultsToFile: options.DefaultsToFile}
+	surroundings := app.Options{
+		Logger: d.logger, AccessLog: options.Stdout, Unsent: options.Stderr, Version: options.Version,
+		DefaultsToFile: options.DefaultsToFile, Spools: options.DefaultsToFile,
+	}
 	if d.tracer != nil {
 		surroundings.Tracer = d.tracer
 	}

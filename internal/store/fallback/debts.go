@@ -75,12 +75,12 @@ type debts struct {
 	// note hears of the balance that a debt has left in the store.
 	note  func(*claim.Claim)
 	count atomic.Int64
-	// sending lets one round run at a time, and guards lastNumber.
-	sending    sync.Mutex
-	lastNumber int64
+	// sending lets one round run at a time.
+	sending sync.Mutex
 
-	mu    sync.Mutex
-	byKey map[string]*debt
+	mu         sync.Mutex
+	byKey      map[string]*debt
+	lastNumber int64
 	// nextRound is set while there are debts.
 	nextRound *time.Timer
 	closed    bool
@@ -180,26 +180,33 @@ func (t *debts) prepare(some []*debt) (deliveries []*remote.Delivery) {
 			d.taken, d.sent = 0, nil
 		}
 		if d.sent == nil && d.taken != 0 {
-			op := meter.Op{Verb: meter.Surcharge, N: d.taken}
-			switch limit := &d.profile.Policy.Limits[0]; {
-			case limit.Kind.Has(meter.Logged) && d.taken > 0:
-				op.Paid = d.end - limit.Period
-			case limit.Kind.Has(meter.Logged):
-				op = meter.Op{Verb: meter.Refund, N: -d.taken}
-			case d.taken < 0:
-				op = meter.Op{Verb: meter.Rebate, N: -d.taken, Paid: d.end - 1}
-			}
 			t.lastNumber++
-			d.taken, d.sent = 0, &remote.Delivery{Profile: d.profile, Key: d.key, Op: op, Number: t.lastNumber}
-			if d.witness != nil {
-				d.sent.Listener = d.witness.Listener
-			}
+			d.sent = d.delivery(t.lastNumber)
+			d.taken = 0
 		}
 		if d.sent != nil {
 			deliveries = append(deliveries, d.sent)
 		}
 	}
 	return deliveries
+}
+
+// delivery returns one for the part of d that has not been sent.
+func (d *debt) delivery(number int64) *remote.Delivery {
+	op := meter.Op{Verb: meter.Surcharge, N: d.taken}
+	switch limit := &d.profile.Policy.Limits[0]; {
+	case limit.Kind.Has(meter.Logged) && d.taken > 0:
+		op.Paid = d.end - limit.Period
+	case limit.Kind.Has(meter.Logged):
+		op = meter.Op{Verb: meter.Refund, N: -d.taken}
+	case d.taken < 0:
+		op = meter.Op{Verb: meter.Rebate, N: -d.taken, Paid: d.end - 1}
+	}
+	delivery := &remote.Delivery{Profile: d.profile, Key: d.key, Op: op, Number: number}
+	if d.witness != nil {
+		delivery.Listener = d.witness.Listener
+	}
+	return delivery
 }
 
 func (t *debts) conclude(some []*debt) {
@@ -232,6 +239,6 @@ func (f *Fallback) Close(ctx context.Context) {
 	t.round(ctx)
 	t.round(ctx)
 	if owed := t.len(); owed > 0 {
-		t.remote.Logger.Error("stopping before the store was told what its outage admitted, so some quotas show too little use", "keys", owed)
+		t.remote.Logger.Error("stopping before the store was told what its outage admitted, so some quotas show too little use until a replica finds this one's spool", "keys", owed)
 	}
 }

@@ -18,6 +18,8 @@ var errLostSettlement = errors.New("a settlement was lost, or the store did not 
 // again until it does. A call that may have run never enters it.
 type backlog struct {
 	remote *Remote
+	// settlements has the *Settlement of each postponed *Call that has one.
+	settlements sync.Map
 
 	mu    sync.Mutex
 	calls []*Call
@@ -35,6 +37,10 @@ func (b *backlog) add(call *Call) bool {
 		return false
 	}
 	if !call.postponed {
+		var s *Settlement
+		if call, s = b.remote.withReceipts(call); s != nil {
+			b.settlements.Store(call, s)
+		}
 		call.postponed = true
 		postponed.Add(1)
 	}
@@ -50,6 +56,7 @@ func (b *backlog) end(call *Call, confirmed bool) {
 		b.remote.warn(errLostSettlement)
 	}
 	if call.postponed {
+		b.settlements.Delete(call)
 		b.remote.Stats.Postponed.Add(-1)
 	}
 }

@@ -40,10 +40,9 @@ func (r *Remote) Deliver(ctx context.Context, sender int64, deliveries []*Delive
 		if receipts[period] == nil {
 			receipts[period] = receiptProfile(period)
 		}
-		sum := sha256.Sum256([]byte(d.Key))
 		calls[i] = &Call{
 			Claims: []claim.Claim{{Profile: d.Profile, Op: d.Op}, {Profile: receipts[period], Op: meter.Op{Verb: meter.Reserve, N: d.Number}}},
-			Keys:   []string{d.Key, fmt.Sprintf("sluice~receipt%s:%x:%x", r.tagBeside(d.Key), sender, sum[:16])},
+			Keys:   []string{d.Key, r.receiptKey(sender, d.Key)},
 			ids:    make([]bucketID, 2), result: make(chan error, 1), timer: time.NewTimer(r.Timeout),
 		}
 		if d.Listener != nil {
@@ -57,6 +56,11 @@ func (r *Remote) Deliver(ctx context.Context, sender int64, deliveries []*Delive
 			d.Outcome = call.Claims[0].Outcome
 		}
 	}
+}
+
+func (r *Remote) receiptKey(sender int64, key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("sluice~receipt%s:%x:%x", r.tagBeside(key), sender, sum[:16])
 }
 
 // receiptProfile returns the profile of receipts that last for some time.
