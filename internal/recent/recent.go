@@ -2,20 +2,23 @@
 package recent
 
 import (
-	"maps"
 	"math"
-	"slices"
 	"sync/atomic"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/sluice/sluice/internal/sharded"
 )
 
-// Cache drops an entry that has long been unused, once it is full. It keeps no exact order, so a read moves nothing.
+// Cache spreads its keys over shards. Once it is full, it drops the entry that was used longest ago.
 type Cache[K comparable, V any] struct {
-	size    int64
-	entries sharded.Map[K, *entry[V]]
-	// adds is the clock by which entries are compared.
+	size int64
+	// adds is the clock by which the oldest entries of the shards are compared.
 	adds, held atomic.Int64
+	// This keeps the first shard's lock out of the counters' cache line.
+	_ [48]byte
+	// shards have no Entries until their first is added.
+	shards sharded.Set[K, *simplelru.LRU[K, *entry[V]]]
 }
 
 type entry[V any] struct {
@@ -28,9 +31,12 @@ func New[K comparable, V any](size int) *Cache[K, V] { return &Cache[K, V]{size:
 
 // Get counts as a use.
 func (c *Cache[K, V]) Get(key K) (value V, found bool) {
-	s := c.entries.Lock(key)
+	s := c.shards.Lock(key)
 	defer s.Unlock()
-	e, found := s.Entries[key]
+	if s.Entries == nil {
+		return value, false
+	}
+	e, found := s.Entries.Get(key)
 	if found {
 		value, e.used = e.value, c.adds.Load()
 	}
@@ -39,25 +45,25 @@ func (c *Cache[K, V]) Get(key K) (value V, found bool) {
 
 // Add replaces any earlier value.
 func (c *Cache[K, V]) Add(key K, value V) {
-	s := c.entries.Lock(key)
-	full := s.Entries[key] == nil && c.held.Add(1) > c.size
-	s.Entries[key] = &entry[V]{value, c.adds.Add(1)}
+	s := c.shards.Lock(key)
+	if s.Entries == nil {
+		s.Entries, _ = simplelru.NewLRU[K, *entry[V]](math.MaxInt, nil) // the size is positive
+	}
+	full := !s.Entries.Contains(key) && c.held.Add(1) > c.size
+	s.Entries.Add(key, &entry[V]{value, c.adds.Add(1)})
 	s.Unlock()
 	for full {
-		full = !c.dropOld() && c.held.Load() > c.size
+		full = !c.dropOldest() && c.held.Load() > c.size
 	}
 }
 
-// dropOld drops the oldest of one random entry from each shard. It reports false if another caller has dropped that first.
-func (c *Cache[K, V]) dropOld() bool {
+// dropOldest reports false if another caller has dropped that entry first.
+func (c *Cache[K, V]) dropOldest() bool {
 	var oldest K
 	since := int64(math.MaxInt64)
-	c.entries.Each(func(entries map[K]*entry[V]) {
-		for key, e := range entries {
-			if e.used < since {
-				oldest, since = key, e.used
-			}
-			break
+	c.eachShard(func(entries *simplelru.LRU[K, *entry[V]]) {
+		if key, e, found := entries.GetOldest(); found && e.used < since {
+			oldest, since = key, e.used
 		}
 	})
 	return c.Remove(oldest)
@@ -65,10 +71,9 @@ func (c *Cache[K, V]) dropOld() bool {
 
 // Remove reports whether the cache had the key.
 func (c *Cache[K, V]) Remove(key K) (had bool) {
-	s := c.entries.Lock(key)
+	s := c.shards.Lock(key)
 	defer s.Unlock()
-	if _, had = s.Entries[key]; had {
-		delete(s.Entries, key)
+	if had = s.Entries != nil && s.Entries.Remove(key); had {
 		c.held.Add(-1)
 	}
 	return had
@@ -76,6 +81,14 @@ func (c *Cache[K, V]) Remove(key K) (had bool) {
 
 // Keys returns them in no order.
 func (c *Cache[K, V]) Keys() (keys []K) {
-	c.entries.Each(func(entries map[K]*entry[V]) { keys = slices.AppendSeq(keys, maps.Keys(entries)) })
+	c.eachShard(func(entries *simplelru.LRU[K, *entry[V]]) { keys = append(keys, entries.Keys()...) })
 	return keys
+}
+
+func (c *Cache[K, V]) eachShard(visit func(*simplelru.LRU[K, *entry[V]])) {
+	c.shards.Each(func(entries *simplelru.LRU[K, *entry[V]]) {
+		if entries != nil {
+			visit(entries)
+		}
+	})
 }
