@@ -75,6 +75,13 @@ func (e adapter) MadeProgress() bool {
 	return ok && reporter.MadeProgress()
 }
 
+func (e adapter) LeastTimeout() time.Duration {
+	if stretcher, ok := e.Backend.(remote.Stretcher); ok {
+		return stretcher.LeastTimeout()
+	}
+	return 0
+}
+
 func (e adapter) TakesLargeBatches() bool {
 	batcher, ok := e.Backend.(remote.LargeBatcher)
 	return ok && batcher.TakesLargeBatches()

@@ -36,6 +36,7 @@ type backend struct {
 
 	contention
 	progress progress
+	distance distance
 	spare    spare
 	tasks    *tasks
 	creating atomic.Pointer[creation]
@@ -50,12 +51,13 @@ func newBackend(pool *pgxpool.Pool, cfg Config) (*backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	fixed := cfg.Timeout != 0
 	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
 	b := &backend{
 		pool: pool, table: table, locking: cfg.Locking, timeout: cfg.Timeout,
 		logger: cmp.Or(cfg.Logger, slog.Default()), sql: newStatements(table, cfg), tasks: newTasks(),
 	}
-	b.spare.open = spareOf(b.tasks.ctx, pool.Config())
+	b.distance.fixed, b.spare.open = fixed, spareOf(b.tasks.ctx, pool.Config())
 	return b, nil
 }
 
@@ -116,5 +118,5 @@ func (b *backend) Close(ctx context.Context) error { return b.tasks.stop(ctx) }
 // out. pgx closes a connection whose context ends, so without the grace a slow
 // server would face a new login, and new statements to prepare, for each batch.
 func (b *backend) graceContext() (context.Context, context.CancelFunc) {
-	return context.WithDeadline(b.tasks.ctx, time.Now().Add(remote.TimeoutsPerWait*b.timeout).Add(minGrace))
+	return context.WithDeadline(b.tasks.ctx, time.Now().Add(remote.TimeoutsPerWait*b.LeastTimeout()).Add(minGrace))
 }

@@ -25,7 +25,7 @@ const (
 )
 
 // patience is how long an attempt may wait for locks, and rest while it holds them.
-type patience struct{ inLine, delayed bool }
+type patience struct{ inLine, delayed, distant bool }
 
 // statements is the SQL that depends on a store's table and settings.
 type statements struct {
@@ -36,7 +36,8 @@ type statements struct {
 
 func newStatements(name tableName, cfg Config) statements {
 	table, configure := name.quoted(), map[patience]string{}
-	for _, p := range []patience{{false, false}, {false, true}, {true, false}, {true, true}} {
+	for bits := range 8 {
+		p := patience{bits&1 != 0, bits&2 != 0, bits&4 != 0}
 		configure[p] = configureSQL(p.limits(cfg.Timeout), cfg.AsyncCommit)
 	}
 	return statements{
@@ -82,6 +83,9 @@ type limits struct{ lock, statement, rest time.Duration }
 
 // A hot row passes through many hands, and the wait for each counts apart. So the statement has a limit too.
 func (p patience) limits(timeout time.Duration) limits {
+	if p.distant {
+		timeout = distantTimeout
+	}
 	l := limits{timeout / lockWaitsPerTimeout, timeout / 2, timeout}
 	if p.inLine {
 		l.lock, l.statement = timeoutsInLine*timeout, timeoutsInLine*timeout

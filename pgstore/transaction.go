@@ -33,11 +33,15 @@ func (tx *transaction) run(ctx context.Context, fn updateFunc) error {
 	defer cancel()
 	defer rollBack(ioCtx, tx.conn)
 
+	asked := time.Now()
 	now, err := tx.lockAndRead(ioCtx)
 	if err != nil {
 		return err
 	}
-	tx.progress.heard(tx.start, tx.timeout)
+	// A wait in line says nothing of the distance.
+	if tx.progress.heard(tx.start, tx.timeout); tx.wait == briefly {
+		tx.distance.measure(time.Since(asked))
+	}
 	// Callers who have left are not charged.
 	err = ctx.Err()
 	if err == nil {
@@ -60,9 +64,9 @@ func (tx *transaction) lockAndRead(ctx context.Context) (time.Time, error) {
 		blocked []int32
 	)
 	batch.Queue(beginSQL)
-	batch.Queue(tx.sql.configure[patience{tx.wait == inLine, tx.delayed}])
+	batch.Queue(tx.sql.configure[patience{tx.wait == inLine, tx.delayed, tx.distance.isFar()}])
 	if tx.wait == inLine {
-		defer tx.joinLine(tx.timeout)()
+		defer tx.joinLine(tx.LeastTimeout())()
 	}
 	readAll := func(row pgx.Row) error { return row.Scan(&micros, &states) }
 	switch {

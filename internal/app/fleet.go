@@ -89,7 +89,7 @@ func (a *App) syncOverrides(ctx context.Context) error {
 func (a *App) countReplicas(ctx context.Context) error {
 	store := (*core.Store)(a.store.Store)
 	// A replica with no requests must know of an outage too, since it has to be careful when that ends.
-	defer time.AfterFunc(store.Remote().Timeout, store.Suspect).Stop()
+	defer time.AfterFunc(store.Remote().CurrentTimeout(), store.Suspect).Stop()
 	size, err := a.fleet.census.Count(ctx, a.monitor.Now())
 	store.Fallback().SetReplicas(cmp.Or(a.Current().Config.Store.Replicas, size))
 	if err != nil && ctx.Err() == nil {

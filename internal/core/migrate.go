@@ -31,7 +31,7 @@ func (b *Budget) Inherit(ctx context.Context, rule *Budget, key string) error {
 	} else if s.remote.Stats.Outages.Load() > 0 {
 		return &remote.Failure{Cause: errors.New("it is down")}
 	}
-	ctx, cancel := context.WithTimeout(ctx, remote.TimeoutsPerWait*s.remote.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, remote.TimeoutsPerWait*s.remote.CurrentTimeout())
 	defer cancel()
 	if err := b.inherit(ctx, rule, key); err != nil {
 		s.Suspect()

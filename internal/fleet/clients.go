@@ -52,7 +52,7 @@ type Clients struct {
 	up      func() bool
 	suspect func()
 	perCall int
-	timeout time.Duration
+	timeout func() time.Duration
 	logger  *slog.Logger
 	pacer   durations.LogPacer
 	now     func() time.Time
@@ -86,8 +86,12 @@ func NewClients(cfg ClientsConfig) *Clients {
 	c := &Clients{
 		up: func() bool { return cfg.Store.Stats().Up }, suspect: (*core.Store)(cfg.Store).Suspect,
 		perCall: clientsPerCall, unwritten: map[string]cachedTerms{},
-		timeout: cmp.Or(cfg.Timeout, defaultStoreTimeout), logger: cmp.Or(cfg.Logger, slog.Default()), now: cfg.Clock,
+		timeout: func() time.Duration { return cmp.Or(cfg.Timeout, defaultStoreTimeout) },
+		logger:  cmp.Or(cfg.Logger, slog.Default()), now: cfg.Clock,
 		cache: recent.New[string, cachedTerms](maxCachedClients), missing: recent.New[string, misses](maxMissing),
+	}
+	if shared := (*core.Store)(cfg.Store).Remote(); shared != nil && cfg.Timeout == 0 {
+		c.timeout = shared.CurrentTimeout
 	}
 	if c.now == nil {
 		c.now = time.Now
@@ -225,7 +229,7 @@ func (c *Clients) enqueue(id string, terms *Terms, awaited bool) (*clientJob, er
 }
 
 func (c *Clients) await(ctx context.Context, job *clientJob) (*Terms, error) {
-	timeout := time.NewTimer(c.timeout)
+	timeout := time.NewTimer(c.timeout())
 	defer timeout.Stop()
 	select {
 	case <-job.done:
@@ -235,7 +239,7 @@ func (c *Clients) await(ctx context.Context, job *clientJob) (*Terms, error) {
 		c.hung = c.working
 		c.mu.Unlock()
 		c.suspect()
-		return nil, fmt.Errorf("the store gave no answer within %s", c.timeout)
+		return nil, fmt.Errorf("the store gave no answer within %s", c.timeout())
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -266,7 +270,7 @@ func (c *Clients) exchange(jobs []*clientJob) error {
 	for i, job := range jobs {
 		keys[i] = job.key
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), max(callTimeout, c.timeout))
+	ctx, cancel := context.WithTimeout(context.Background(), max(callTimeout, c.timeout()))
 	defer cancel()
 	return c.records.Update(ctx, keys, func(_ time.Time, records []sluice.Record) error {
 		for i, job := range jobs {

@@ -98,14 +98,15 @@ func TestRegionsShareAQuotaExactlyOnOneStore(t *testing.T) {
 	}
 }
 
-// The manual wants a longer timeout at this distance.
 func TestRegionsThatAreFarApartShareAPostgreSQL(t *testing.T) {
 	testserver.Long(t)
 	config := newService(t).under("200/month") + "store: "
 	nearURL, farURL := sharedPostgres(t, 2*distance)
-	near, far := serve(t, config+nearURL), serve(t, config+fmt.Sprintf("{url: %q, timeout: 1s}", farURL))
-	far.AwaitStore()
-	expect(t, "admitted", offer(t, "one key", traffic{"near", near, "/a", 200, 100}, traffic{"far", far, "/a", 200, 100}), 200)
+	far := serve(t, config+farURL)
+	expect(t, "admitted of a new replica's first requests", offer(t, "at first", traffic{"far", far, "/first", 5, 100}), 5)
+	near, other := serve(t, config+nearURL), serve(t, config+farURL)
+	all := []traffic{{"near", near, "/a", 200, 100}, {"far", far, "/a", 200, 100}, {"also far", other, "/a", 200, 100}}
+	expect(t, "admitted of one key", offer(t, "one key", all...), 200)
 }
 
 func TestRegionsLeaseFromOneStore(t *testing.T) {

@@ -164,7 +164,7 @@ func (r *Remote) Suspect() {
 		defer r.suspected.Store(false)
 		for range failuresToOpen {
 			// It is no caller's call, so its failure is not counted.
-			if r.send(context.Background(), []claim.Claim{{Profile: probeProfile, Op: meter.Op{Verb: meter.Inspect}}}, r.longestWait) == nil {
+			if r.send(context.Background(), []claim.Claim{{Profile: probeProfile, Op: meter.Op{Verb: meter.Inspect}}}, r.longestWait()) == nil {
 				return
 			}
 		}

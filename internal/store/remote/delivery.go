@@ -52,7 +52,7 @@ func (r *Remote) Deliver(ctx context.Context, sender int64, deliveries []*Delive
 	}
 	for i, call := range calls {
 		d := deliveries[i]
-		if d.Err = call.await(ctx, r.longestWait, r.overloaded); d.Err == nil {
+		if d.Err = call.await(ctx, r.longestWait(), r.overloaded); d.Err == nil {
 			d.Outcome = call.Claims[0].Outcome
 		}
 	}

@@ -39,10 +39,11 @@ func (n *node) send(f *flight) (abandoned bool) {
 	r := n.remote
 	r.Stats.countBatch(len(f.calls))
 	r.holdings.depart(n, f.calls)
-	f.patience = r.Timeout
-	longest := r.longestWait
+	timeout := r.CurrentTimeout()
+	f.patience = timeout
+	longest := r.longestWait()
 	if f.direct {
-		longest = r.Timeout
+		longest = timeout
 	} else if n.failures >= failuresToOpen {
 		f.patience, longest = max(f.patience, probePatience), max(longest, probePatience)
 	}
@@ -68,7 +69,7 @@ func (n *node) send(f *flight) (abandoned bool) {
 	}
 	// A socket's deadline can pass just before the context's timer fires.
 	deadline, _ := ctx.Deadline()
-	slowProbe := f.patience > r.Timeout && f.silence >= r.Timeout
+	slowProbe := f.patience > timeout && f.silence >= timeout
 	if err != nil && !time.Now().Before(deadline) || err == nil && slowProbe {
 		err = r.timedOut.Cause
 	}

@@ -213,5 +213,5 @@ func (l *lease) left() int64 {
 
 func (l *lease) send(op meter.Op) (*claim.Claim, error) {
 	claims := []claim.Claim{{Profile: l.profile, Key: l.key, Op: op}}
-	return &claims[0], l.remote.doInStore(context.Background(), claims, l.remote.longestWait)
+	return &claims[0], l.remote.doInStore(context.Background(), claims, l.remote.longestWait())
 }

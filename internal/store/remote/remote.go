@@ -5,7 +5,6 @@ package remote
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -41,6 +40,7 @@ type Remote struct {
 	partitioner    Partitioner
 	slotter        HashSlotter
 	progress       ProgressReporter
+	stretcher      Stretcher
 	tags           slotTags
 	keepsDeadlines bool
 	largestBatch   int
@@ -55,7 +55,6 @@ type Remote struct {
 	// backAt is the uptime at which a breaker last closed, and lastOutage is when that outage began.
 	backAt, lastOutage atomic.Int64
 
-	longestWait time.Duration
 	// timedOut blames the store's silence, and overloaded the wait as a whole.
 	timedOut, overloaded *Failure
 
@@ -71,16 +70,15 @@ type Remote struct {
 func New(executor Executor, cfg Config) *Remote {
 	r := &Remote{
 		Config: cfg, executor: executor, closing: make(chan struct{}),
-		// The larger of the two, in case the product overflows.
-		longestWait: max(cfg.Timeout, TimeoutsPerWait*cfg.Timeout),
-		timedOut:    &Failure{Cause: fmt.Errorf("no answer within %s", cfg.Timeout)},
 	}
-	r.overloaded = &Failure{Cause: fmt.Errorf("a call waited for over %s, as this process or the store is overloaded", r.longestWait), Busy: true}
+	r.timedOut = &Failure{Cause: &overdue{"no answer within %s", r.CurrentTimeout}}
+	r.overloaded = &Failure{Cause: &overdue{"a call waited for over %s, as this process or the store is overloaded", r.longestWait}, Busy: true}
 	r.leases = leaseTable{remote: r, clock: cfg.Local}
 	r.backlog.remote, r.holdings.remote = r, r
 	r.partitioner, _ = executor.(Partitioner)
 	r.slotter, _ = executor.(HashSlotter)
 	r.progress, _ = executor.(ProgressReporter)
+	r.stretcher, _ = executor.(Stretcher)
 	if keeper, ok := executor.(DeadlineKeeper); ok {
 		r.keepsDeadlines = keeper.KeepsDeadlines()
 	}
@@ -111,7 +109,7 @@ func (r *Remote) Do(ctx context.Context, claims []claim.Claim, now meter.Instant
 }
 
 func (r *Remote) do(ctx context.Context, claims []claim.Claim) (err error) {
-	patience := r.longestWait
+	patience := r.longestWait()
 	r.noteRelease(claims)
 	if claims[len(claims)-1].IsMarker() {
 		// Only the store knows a repeat, which must neither be refused nor paid for here.

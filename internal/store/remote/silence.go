@@ -81,7 +81,7 @@ func (n *node) addSilence(f *flight, step time.Duration, expired bool) (left tim
 	}
 	f.silence += step
 	n.silence += step
-	waiting := func(call *Call) bool { return n.silence-max(call.queuedAt, n.answeredAt) < r.Timeout }
+	waiting := func(call *Call) bool { return n.silence-max(call.queuedAt, n.answeredAt) < r.CurrentTimeout() }
 	for _, queue := range []*[]*Call{&n.queue, &n.spare} {
 		overdue := slices.IndexFunc(*queue, waiting)
 		if overdue < 0 {

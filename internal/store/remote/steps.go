@@ -45,13 +45,13 @@ func (r *Remote) hashSlot(key string) int {
 func (r *Remote) doMarked(ctx context.Context, claims []claim.Claim) error {
 	last := len(claims) - 1
 	if last == 0 || !r.hasHashSlots() {
-		if err := r.send(ctx, claims, r.longestWait); !errors.Is(err, ErrSpansHashSlots) {
+		if err := r.send(ctx, claims, r.longestWait()); !errors.Is(err, ErrSpansHashSlots) {
 			return r.count(err)
 		}
 	}
 	marker := &claims[last]
 	index := []claim.Claim{{Profile: marker.Profile, Key: marker.Key + "~", Op: marker.Op}}
-	if err := r.send(ctx, index, r.longestWait); err != nil {
+	if err := r.send(ctx, index, r.longestWait()); err != nil {
 		return r.count(err)
 	} else if found := index[0].Bucket.Marked().N; found != 0 && found != marker.Op.N {
 		marker.Outcome = index[0].Outcome
@@ -66,7 +66,7 @@ func (r *Remote) doMarked(ctx context.Context, claims []claim.Claim) error {
 			g.indexes, g.claims = append(g.indexes, last), append(g.claims, *marker)
 		}
 	}
-	return r.count(r.doInSteps(ctx, claims, groups, r.longestWait))
+	return r.count(r.doInSteps(ctx, claims, groups, r.longestWait()))
 }
 
 // doInSteps runs claims one slot at a time.
@@ -185,7 +185,7 @@ func (r *Remote) agreeAfterSteps(ctx context.Context, groups []hashSlotGroup) {
 func (r *Remote) logLater(ctx context.Context, c *claim.Claim, wait int64) {
 	n := c.Result.Taken
 	again := []claim.Claim{{Profile: c.Profile, Key: c.Key, Op: meter.Op{Verb: meter.Surcharge, N: n, Paid: c.Now.Micros + wait}}}
-	if r.send(ctx, again, r.longestWait) == nil {
+	if r.send(ctx, again, r.longestWait()) == nil {
 		r.giveBack(ctx, c, n)
 		c.Result = meter.Result{OK: true, Taken: n, Wait: max(0, again[0].Op.Paid-c.Now.Micros)}
 	}
@@ -237,7 +237,7 @@ func (r *Remote) giveBack(ctx context.Context, c *claim.Claim, n int64) bool {
 		}
 	}
 	r.noteRelease(undo)
-	err := r.send(ctx, undo, r.longestWait)
+	err := r.send(ctx, undo, r.longestWait())
 	if err == nil && undo[0].Exists {
 		c.Bucket, c.Now = undo[0].Bucket, undo[0].Now
 	}
