@@ -30,6 +30,11 @@ func (d *decoder) decodePrices(n node) {
 				}
 			}
 		},
+		"web_search": func(n node) {
+			if rate, ok := price(n, usage.WebSearch, prices.ParsePrice); ok {
+				d.prices.SetWebSearch(rate)
+			}
+		},
 		"models": func(n node) {
 			byPattern := map[string]*prices.Tariff{}
 			for _, e := range n.entries(strings.ToLower) {
@@ -38,7 +43,7 @@ func (d *decoder) decodePrices(n node) {
 			d.prices.SetOwn(byPattern)
 		},
 	})
-	if len(found) == 0 && len(d.errors) == 0 {
+	if found["file"].yaml == nil && found["models"].yaml == nil && len(d.errors) == 0 {
 		n.failf("needs a file, or models")
 	}
 }
@@ -48,15 +53,24 @@ func classFields(rates prices.Rates, read func(usage.Class, string) (prices.Rate
 	known := fields{}
 	for class, name := range usage.ClassNames {
 		known[name] = func(n node) {
-			if written, ok := text(n); ok {
-				rate, err := read(usage.Class(class), written)
-				if rates[usage.Class(class)] = rate; err != nil {
-					n.failf("%v, not %.40q", err, written)
-				}
+			if rate, ok := price(n, usage.Class(class), read); ok {
+				rates[usage.Class(class)] = rate
 			}
 		}
 	}
 	return known
+}
+
+func price(n node, class usage.Class, read func(usage.Class, string) (prices.Rate, error)) (prices.Rate, bool) {
+	written, ok := text(n)
+	if !ok {
+		return 0, false
+	}
+	rate, err := read(class, written)
+	if err != nil {
+		n.failf("%v, not %.40q", err, written)
+	}
+	return rate, err == nil
 }
 
 func (d *decoder) tariff(n node) *prices.Tariff {

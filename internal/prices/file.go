@@ -25,7 +25,8 @@ var fileClasses = map[string]usage.Class{
 	"input_mtok": usage.Input, "output_mtok": usage.Output, "cache_read_mtok": usage.CacheRead, "cache_write_mtok": usage.CacheWrite,
 	"input_audio_mtok": usage.InputAudio, "input_image_mtok": usage.InputImage, "cache_audio_read_mtok": usage.CacheAudioRead,
 	"cache_write_1h_mtok": usage.CacheWriteHour, "output_audio_mtok": usage.OutputAudio, "output_image_mtok": usage.OutputImage,
-	"input_video_mtok": usage.InputVideo, "output_video_mtok": usage.OutputVideo,
+	"input_video_mtok": usage.InputVideo, "output_video_mtok": usage.OutputVideo, "cache_image_read_mtok": usage.CacheImageRead,
+	"output_reasoning_mtok": usage.OutputReasoning, "output_citation_mtok": usage.OutputCitation,
 	"web_searches_kcount": usage.WebSearch, "requests_kcount": usage.Request,
 }
 

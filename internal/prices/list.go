@@ -106,7 +106,12 @@ type List struct {
 	fallback  *Model
 	providers []*provider
 	byID      map[string]*provider
+	// searches is nil unless there is a price for the searches that a model's own tariff does not cover.
+	searches *Tariff
 }
+
+// SetWebSearch prices the searches of every model that has no price for them.
+func (l *List) SetWebSearch(rate Rate) { l.searches = NewTariff(Rates{usage.WebSearch: rate}, nil) }
 
 // SetOwn gives the list the prices that win over the file's, by patterns in lower case. A whole name
 // comes first, and then the longest pattern. "*" comes last, after the file.
@@ -214,6 +219,9 @@ func (b *Book) Quote(call *usage.Call, now time.Time) (*Quote, error) {
 	case q.asked == nil && !call.Free:
 		return nil, fmt.Errorf("%w, since it names no model", usage.ErrUncountable)
 	}
+	if call.Searches && b.list.searches == nil && slices.ContainsFunc(q.asked, func(m *Model) bool { return !m.at(now).coversSearches }) {
+		return nil, fmt.Errorf("%w, since it may search the web, and prices.web_search is not set", usage.ErrUncountable)
+	}
 	return q, nil
 }
 
@@ -224,7 +232,11 @@ func (q *Quote) Cost(parts []usage.Part) (cost int64) {
 		var s sum
 		for j := range parts {
 			if m := q.modelOf(&parts[j], i); m != nil {
-				s.add(m.at(q.at), &parts[j].Counts)
+				tariff := m.at(q.at)
+				s.add(tariff, &parts[j].Counts)
+				if searches := q.book.list.searches; searches != nil && !tariff.coversSearches {
+					s.add(searches, &parts[j].Counts)
+				}
 			}
 		}
 		cost = max(cost, s.roundedUp())

@@ -18,7 +18,7 @@ const sample = `[
   {"id": "gpt-small", "match": {"or": [{"equals": "GPT-small"}, {"regex": "^gpt-small-\\d+$"}]}, "prices": {"input_mtok": 0.18000000000000002, "output_mtok": 1}},
   {"id": "gpt-any", "match": {"and": [{"starts_with": "gpt-"}, {"ends_with": "-pro"}]}, "prices": {"input_mtok": 30, "output_mtok": 100}},
   {"id": "gpt-late", "match": {"equals": "gpt-late-pro"}, "prices": {"input_mtok": 1}},
-  {"id": "embed", "match": {"equals": "embed"}, "prices": {"input_mtok": 2e-2, "input_video_mtok": 9, "cache_image_read_mtok": 1}},
+  {"id": "embed", "match": {"equals": "embed"}, "prices": {"input_mtok": 2e-2, "input_video_mtok": 9, "cache_video_read_mtok": 1}},
   {"id": "whisper", "match": {"equals": "whisper"}, "prices": {"audio_hours": 0.36}},
   {"id": "o3", "match": {"equals": "o3"}, "prices": [{"prices": {"input_mtok": 10}}, {"constraint": {"start_date": "2027-03-01"}, "prices": {"input_mtok": 2}}]}]},
 {"id": "anthropic", "model_match": {"contains": "claude"}, "models": [
@@ -106,6 +106,18 @@ func TestVideoHasItsOwnPriceOrThatOfText(t *testing.T) {
 	}
 }
 
+func TestFineClassesHaveTheirOwnPricesOrThoseOfTheirParents(t *testing.T) {
+	used := []usage.Part{{Counts: usage.Counts{usage.CacheImageRead: 1, usage.OutputReasoning: 10, usage.OutputCitation: 100}}}
+	for own, want := range map[string]int64{``: 991, `, "cache_image_read_mtok": 2, "output_reasoning_mtok": 3, "output_citation_mtok": 4`: 432} {
+		l := &List{}
+		must(0, l.ReadFile([]byte(`[{"id": "openai", "models": [{"match": {"equals": "m"}, "prices": {"input_mtok": 5, "cache_read_mtok": 1, "output_mtok": 9`+own+`}}]}]`)))
+		b, _ := l.Book("openai")
+		if got := must(b.Quote(&usage.Call{Models: []string{"m"}}, noon)).Cost(used); got != want {
+			t.Errorf("with %q it costs %d, want %d", own, got, want)
+		}
+	}
+}
+
 func TestOwnPricesWinAndTheFallbackComesLast(t *testing.T) {
 	b := bookOf("", map[string]Rate{"gpt-small": 5, "our*": 6, "our-big*": 7, "our-big-1": 8, "*": 9})
 	for names, want := range map[[2]string]int64{
@@ -173,7 +185,7 @@ func TestACostIsExactAndIsRoundedUpOnce(t *testing.T) {
 
 func TestAClassThatIsNotCountedApartIsReportedOnce(t *testing.T) {
 	b := bookOf("", nil)
-	for _, want := range []string{"map[embed:[cache_image_read_mtok]]", "map[]"} {
+	for _, want := range []string{"map[embed:[cache_video_read_mtok]]", "map[]"} {
 		q := must(b.Quote(&usage.Call{Models: []string{"embed", "o3"}, Vendor: "openai"}, noon))
 		if got := fmt.Sprint(maps.Collect(q.Unwarned)); got != want {
 			t.Errorf("got %s, want %s", got, want)

@@ -57,7 +57,11 @@ func ParsePrice(class usage.Class, text string) (Rate, error) {
 type Rates map[usage.Class]Rate
 
 // Tariff is a rate for every class, by the size of the prompt. It is immutable.
-type Tariff struct{ tiers []tier }
+type Tariff struct {
+	tiers []tier
+	// coversSearches says that it has a price for them, or a price for each call, which includes them.
+	coversSearches bool
+}
 
 type tier struct {
 	above int64
@@ -66,7 +70,8 @@ type tier struct {
 
 // NewTariff takes the tiers by the size of prompt above which each applies. A tier keeps the rates that it does not state.
 func NewTariff(base Rates, tiers map[int64]Rates) *Tariff {
-	t, stated := &Tariff{}, Rates{}
+	_, bySearch := base[usage.WebSearch]
+	t, stated := &Tariff{coversSearches: bySearch || base[usage.Request] > 0}, Rates{}
 	add := func(above int64, rates Rates) {
 		maps.Copy(stated, rates)
 		next := tier{above: above}

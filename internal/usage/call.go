@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/payload"
@@ -33,7 +35,11 @@ type Call struct {
 	Streams bool
 	// Premium is set if the call asks for a level of service that costs more, to the member that does.
 	Premium string
+	// Searches says that the model may search the web.
+	Searches bool
 
+	// sureSearches is 1 if the model always searches, and its answer does not say so.
+	sureSearches int64
 	// images is the number that it draws, or 0.
 	images int64
 }
@@ -84,6 +90,10 @@ func ReadCall(head Head, readBody func() (*payload.Body, error)) (*Call, error) 
 	a.addModel(model)
 	a.addLevel("service tier", head.Level)
 	call := &Call{Models: a.models, Vendor: e.vendor, Prompt: textTokens(int64(a.promptBytes)), Streams: a.streams, Premium: a.premium}
+	if slices.ContainsFunc(a.models, alwaysSearches) {
+		call.sureSearches = 1
+	}
+	call.Searches = a.searches || call.sureSearches > 0
 	if e.work == draws {
 		call.images = Tokens(max(1, a.count))
 	}
@@ -101,6 +111,11 @@ func ReadCall(head Head, readBody func() (*payload.Body, error)) (*Call, error) 
 		return nil, uncountable("it names over 4 models, or one with over 256 bytes")
 	}
 	return call, nil
+}
+
+// alwaysSearches tells OpenAI's models for searching in a chat.
+func alwaysSearches(model string) bool {
+	return strings.Contains(model, "-search-preview") || strings.Contains(model, "-search-api")
 }
 
 // readForm takes an upload of audio or images.
@@ -131,7 +146,7 @@ func (c *Call) Estimate() []Part {
 	if c.Free {
 		return nil
 	}
-	part := Part{Counts: Counts{Input: c.Prompt, Output: c.Output, Request: max(1, c.images)}}
+	part := Part{Counts: Counts{Input: c.Prompt, Output: c.Output, WebSearch: c.sureSearches, Request: max(1, c.images)}}
 	if c.images > 0 {
 		part.Counts[Output], part.Counts[OutputImage] = 0, c.Output
 	}

@@ -6,7 +6,6 @@ type Class uint8
 // The classes. Each comes after the one that it falls back to.
 const (
 	Input Class = iota
-	// Output includes reasoning.
 	Output
 	CacheRead
 	CacheWrite
@@ -14,10 +13,14 @@ const (
 	InputImage
 	InputVideo
 	CacheAudioRead
+	CacheImageRead
 	CacheWriteHour
 	OutputAudio
 	OutputImage
 	OutputVideo
+	OutputReasoning
+	// OutputCitation is the text of the sources that a search has found.
+	OutputCitation
 	// WebSearch and Request count calls, and not tokens.
 	WebSearch
 	Request
@@ -28,13 +31,15 @@ const (
 var ClassNames = [ClassCount]string{
 	Input: "input", Output: "output", CacheRead: "cache_read", CacheWrite: "cache_write", InputAudio: "input_audio", InputImage: "input_image",
 	CacheAudioRead: "cache_audio_read", CacheWriteHour: "cache_write_1h", OutputAudio: "output_audio", OutputImage: "output_image",
-	InputVideo: "input_video", OutputVideo: "output_video", WebSearch: "web_search", Request: "request",
+	InputVideo: "input_video", OutputVideo: "output_video", CacheImageRead: "cache_image_read", OutputReasoning: "output_reasoning",
+	OutputCitation: "output_citation", WebSearch: "web_search", Request: "request",
 }
 
 // PricedAs gives the class whose price a class has, if it has none of its own.
 var PricedAs = map[Class]Class{
 	CacheRead: Input, CacheWrite: Input, InputAudio: Input, InputImage: Input, InputVideo: Input,
 	CacheAudioRead: CacheRead, CacheWriteHour: CacheWrite, OutputAudio: Output, OutputImage: Output, OutputVideo: Output,
+	CacheImageRead: CacheRead, OutputReasoning: Output, OutputCitation: Output,
 }
 
 // Counts has a number for each class.
@@ -44,7 +49,7 @@ type Counts [ClassCount]int64
 func (c *Counts) Fresh() int64 { return c[Input] + c[InputAudio] + c[InputImage] + c[InputVideo] }
 
 // CacheReads returns the prompt's tokens that a cache has served.
-func (c *Counts) CacheReads() int64 { return c[CacheRead] + c[CacheAudioRead] }
+func (c *Counts) CacheReads() int64 { return c[CacheRead] + c[CacheAudioRead] + c[CacheImageRead] }
 
 // CacheWrites returns the prompt's tokens that a cache has taken.
 func (c *Counts) CacheWrites() int64 { return c[CacheWrite] + c[CacheWriteHour] }
@@ -54,7 +59,7 @@ func (c *Counts) Prompt() int64 { return c.Fresh() + c.CacheReads() + c.CacheWri
 
 // Generated returns all the tokens that the model has written.
 func (c *Counts) Generated() int64 {
-	return c[Output] + c[OutputAudio] + c[OutputImage] + c[OutputVideo]
+	return c[Output] + c[OutputAudio] + c[OutputImage] + c[OutputVideo] + c[OutputReasoning] + c[OutputCitation]
 }
 
 // Part is what one run of a model has used. A call has one, and one more for each model that has helped.
@@ -64,7 +69,7 @@ type Part struct {
 	Counts
 }
 
-// Total adds up some parts, under the model of the first.
+// Total adds up some parts, under the model of the first. It is for reports, in which output includes reasoning, as it does at the vendors.
 func Total(parts []Part) (total Part) {
 	for i := len(parts) - 1; i >= 0; i-- {
 		total.Model = parts[i].Model
@@ -72,5 +77,6 @@ func Total(parts []Part) (total Part) {
 			total.Counts[class] = Tokens(float64(total.Counts[class] + n))
 		}
 	}
+	total.Counts[Output], total.Counts[OutputReasoning] = Tokens(float64(total.Counts[Output]+total.Counts[OutputReasoning])), 0
 	return total
 }

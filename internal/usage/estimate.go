@@ -34,6 +34,8 @@ var (
 	// A price list has only the prices of plainLevels. Some of those cost less, and none more.
 	serviceLevels = []string{"service_tier", "serviceTier", "speed"}
 	plainLevels   = []string{"auto", "default", "standard", "standard_only", "on_demand", "flex", "unspecified"}
+	// searchTools begin the names of tools, which go on with a version.
+	searchTools = []string{"web_search", "google_search", "googleSearch"}
 	// labels are no part of the prompt.
 	labels = []string{"model", "role", "type"}
 	// texts are read as text, whatever they look like.
@@ -54,7 +56,7 @@ type asked struct {
 	promptBytes int
 	// overlong says that a model's name has been cut short, and so could pass for another.
 	background, overlong bool
-	streams              bool
+	streams, searches    bool
 	premium              string
 }
 
@@ -146,6 +148,7 @@ func (a *asked) measure(d *jx.Decoder, name string, depth int) error {
 	case depth == maxDepth || depth == 1 && among(schemas, name):
 		raw, err := d.Raw()
 		a.promptBytes += len(raw)
+		a.searches = a.searches || depth == 1 && payload.SameName(name, "tools") && offersSearch(payload.AsString(raw))
 		return err
 	case kind == jx.Object:
 		return d.ObjBytes(func(d *jx.Decoder, key []byte) error { return a.measure(d, payload.AsString(key), depth+1) })
@@ -157,6 +160,25 @@ func (a *asked) measure(d *jx.Decoder, name string, depth int) error {
 		}
 		return a.measure(d, name, depth+1)
 	})
+}
+
+// offersSearch reports whether some tools include the vendor's own search of the web. Gemini names it in a member, and the others in a type.
+func offersSearch(tools string) bool {
+	if !strings.Contains(tools, "_search") && !strings.Contains(tools, "googleSearch") && !strings.Contains(tools, `\u`) {
+		return false
+	}
+	for _, tool := range gjson.Parse(tools).Array() {
+		for key, value := range tool.ForEach {
+			name := key.Str
+			if name == "type" {
+				name = value.Str
+			}
+			if value.Type != gjson.Null && slices.ContainsFunc(searchTools, func(start string) bool { return strings.HasPrefix(name, start) }) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // isEncoded reports whether text is base64, alone or in a data URL.

@@ -24,6 +24,8 @@ const (
 	doneFlag
 	// promptPiece is the size of one of several inputs.
 	promptPiece
+	// toolAction is one step of a tool. Not every service that copies OpenAI's Responses adds up its searches.
+	toolAction
 	firstPlace
 )
 
@@ -46,6 +48,7 @@ var fieldsAt = map[int][]string{
 	retryDelay:  {"error/details/*/retryDelay"},
 	doneFlag:    {"done"},
 	promptPiece: {"predictions/*/embeddings/statistics/token_count"},
+	toolAction:  {"output/*/action/type", "response/output/*/action/type"},
 }
 
 // lastEvents are the types of the events that end a stream, and whether each is a failure.
@@ -102,6 +105,8 @@ type Report struct {
 	// stated is from the headers, or is added up as it comes.
 	stated figures
 	model  string
+	// searches counts the steps that are searches.
+	searches int64
 
 	// text counts the bytes of generated text, and uncounted those in the events after the last one with a count.
 	text, uncounted int64
@@ -159,6 +164,10 @@ func (r *Report) found(field int, token []byte, length int) {
 	case promptPiece:
 		n, _ := count(token)
 		r.stated[prompt] = Tokens(float64(r.stated[prompt]) + n)
+	case toolAction:
+		if string(token) == "search" {
+			r.searches++
+		}
 	default:
 		r.foundReport(field-firstPlace, token)
 	}
@@ -229,6 +238,7 @@ func (r *Report) reported(call *Call) (parts []Part, found bool) {
 			}
 		}
 	}
+	main[searches] = cmp.Or(main[searches], r.searches, call.sureSearches)
 	parts[0].Counts = main.classes(call.promptAtMost())
 	return parts, found
 }

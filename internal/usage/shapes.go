@@ -27,8 +27,12 @@ const (
 	imageRead
 	videoRead
 	output
-	// thoughts are beside the output.
+	// thoughts and citations are beside the output, and reasoning is in it. research is reasoning that is beside
+	// the output at Perplexity, whose reports have citations or searches too, and in it elsewhere.
 	thoughts
+	citations
+	reasoning
+	research
 	audioOut
 	imageOut
 	videoOut
@@ -89,6 +93,7 @@ var shapes = []shape{
 		read: "prompt_tokens_details.cached_tokens", written: "prompt_tokens_details.cache_write_tokens",
 		audioIn: "prompt_tokens_details.audio_tokens", imageIn: "prompt_tokens_details.image_tokens",
 		audioOut: "completion_tokens_details.audio_tokens", imageOut: "completion_tokens_details.image_tokens",
+		reasoning: "completion_tokens_details.reasoning_tokens", research: "reasoning_tokens", citations: "citation_tokens", searches: "num_search_queries",
 	})},
 	// DeepSeek and Moonshot name the cached part in their own ways.
 	{[]string{"usage"}, compile(paths{read: "prompt_cache_hit_tokens"})},
@@ -144,12 +149,14 @@ var (
 	anthropicSteps = compile(paths{
 		input: "input_tokens", readBeside: "cache_read_input_tokens", writtenBeside: "cache_creation_input_tokens",
 		writtenForHour: "cache_creation.ephemeral_1h_input_tokens", output: "output_tokens", searches: "server_tool_use.web_search_requests",
+		reasoning: "output_tokens_details.thinking_tokens",
 	})
 	responsesSteps = compile(paths{
 		input: "input_tokens", output: "output_tokens", total: "total_tokens",
 		read: "input_tokens_details.cached_tokens", written: "input_tokens_details.cache_write_tokens",
 		writtenForHour: "input_tokens_details.cache_write_tokens_details.ttl_12h_tokens",
 		audioIn:        "input_token_details.audio_tokens", imageIn: "input_tokens_details.image_tokens", imageOut: "output_tokens_details.image_tokens",
+		imageRead: "input_tokens_details.cached_tokens_details.image_tokens", reasoning: "output_tokens_details.reasoning_tokens",
 	})
 )
 
@@ -214,7 +221,10 @@ func (f *figures) add(report []member, steps []step) (found bool) {
 // Of a total that comes alone, up to promptGuess counts as input.
 func (f *figures) classes(promptGuess int64) (c Counts) {
 	left := max(f[prompt], f[input]+f[readBeside]+f[writtenBeside]) + f[toolPrompt]
-	generated := f[output] + f[thoughts]
+	generated := f[output] + f[thoughts] + f[citations]
+	if f[citations]+f[searches] > 0 {
+		generated += f[research]
+	}
 	if left == 0 {
 		left = min(promptGuess, max(0, f[total]-generated))
 	}
@@ -230,9 +240,13 @@ func (f *figures) classes(promptGuess int64) (c Counts) {
 	move(&left, InputAudio, f[audioIn]-f[audioRead])
 	move(&left, InputImage, f[imageIn]-f[imageRead])
 	move(&left, InputVideo, f[videoIn]-f[videoRead])
+	// Images for which the fresh tokens have no room were cached, whether or not the report says so.
+	move(&c[CacheRead], CacheImageRead, max(f[imageRead], f[imageIn]-c[InputImage]))
 	move(&generated, OutputAudio, f[audioOut])
 	move(&generated, OutputImage, f[imageOut])
 	move(&generated, OutputVideo, f[videoOut])
+	move(&generated, OutputCitation, f[citations])
+	move(&generated, OutputReasoning, max(f[thoughts], f[reasoning], f[research]))
 	c[Input], c[Output], c[WebSearch] = left, generated, f[searches]
 	return c
 }

@@ -23,7 +23,7 @@ func describe(parts []Part) string {
 
 // finalAnswers have the shapes of the vendors' own types, by the usage that each reports.
 var finalAnswers = map[string]string{
-	"m input=50 output=25 cache_read=30 cache_write=5 input_audio=15 output_audio=15": `{"model":"m","choices":[{"message":{"content":"Hi"}}],"usage":{"prompt_tokens":100,"completion_tokens":40,
+	"m input=50 output=16 cache_read=30 cache_write=5 input_audio=15 output_audio=15 output_reasoning=9": `{"model":"m","choices":[{"message":{"content":"Hi"}}],"usage":{"prompt_tokens":100,"completion_tokens":40,
 		"total_tokens":140,"prompt_tokens_details":{"cached_tokens":30,"cache_write_tokens":5,"audio_tokens":15},"completion_tokens_details":{"audio_tokens":15,"reasoning_tokens":9}}}`,
 	"a/b input=15 output=20000": sse(`{"model":"a\/b","choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}],"usage":null}`,
 		`{"model":"a\/b","choices":[],"usage":{"prompt_tokens":15,"completion_tokens":20000}}`),
@@ -49,7 +49,7 @@ var finalAnswers = map[string]string{
 	"second input=40 output=9": sse(`{"type":"message_start","message":{"model":"first","usage":{"input_tokens":53,"output_tokens":1}}}`,
 		`{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"input_tokens":40,"output_tokens":9,"iterations":[`+
 			`{"type":"message","model":"first","input_tokens":53,"output_tokens":0},{"type":"fallback_message","model":"second","input_tokens":40,"output_tokens":9}]}}`),
-	"g input=65 output=25 cache_read=20 input_audio=15 input_image=5 cache_audio_read=5 output_image=100 web_search=2": `{"candidates":[{"finishReason":"STOP",
+	"g input=65 output=5 cache_read=15 input_audio=15 input_image=5 cache_audio_read=5 cache_image_read=5 output_image=100 output_reasoning=20 web_search=2": `{"candidates":[{"finishReason":"STOP",
 		"groundingMetadata":{"webSearchQueries":["a","b"]}}],"usageMetadata":{"promptTokenCount":100,"toolUsePromptTokenCount":10,"cachedContentTokenCount":25,
 		"candidatesTokenCount":105,"thoughtsTokenCount":20,"totalTokenCount":235,"promptTokensDetails":[{"modality":"TEXT","tokenCount":70},{"modality":"AUDIO","tokenCount":20},
 		{"modality":"DOCUMENT","tokenCount":10}],"cacheTokensDetails":[{"modality":"AUDIO","tokenCount":5},{"modality":"IMAGE","tokenCount":5}],
@@ -61,9 +61,15 @@ var finalAnswers = map[string]string{
 		"input_tokens_by_modality":[{"modality":"video","tokens":8}],"output_tokens_by_modality":[{"modality":"video","tokens":99}]}}`,
 	"input=3 input_audio=20 input_video=77": `{"embedding":{"values":[1]},"usageMetadata":{"promptTokenCount":100,
 		"promptTokenDetails":[{"modality":"AUDIO","tokenCount":20},{"modality":"VIDEO","tokenCount":77}]}}`,
-	"i input=6 output=900 input_audio=4 web_search=3": sse(`{"event_type":"step.delta","delta":{"text":"Hi"}}`, `{"event_type":"interaction.completed","interaction":{"model":"i","usage":{`+
+	"i input=6 output=100 input_audio=4 output_reasoning=800 web_search=3": sse(`{"event_type":"step.delta","delta":{"text":"Hi"}}`, `{"event_type":"interaction.completed","interaction":{"model":"i","usage":{`+
 		`"total_tokens":910,"total_input_tokens":10,"total_output_tokens":100,"total_thought_tokens":800,"input_tokens_by_modality":[{"modality":"audio","tokens":4}],`+
 		`"grounding_tool_count":[{"type":"google_search","count":3}]}}}`),
+	"input=33 output=1100 output_reasoning=90000 output_citation=19000 web_search=21": `{"usage":{"prompt_tokens":33,"completion_tokens":1100,"total_tokens":1133,
+		"citation_tokens":19000,"num_search_queries":21,"reasoning_tokens":90000}}`,
+	"input=3 output=6 output_reasoning=4":                       `{"usage":{"prompt_tokens":3,"completion_tokens":10,"total_tokens":13,"reasoning_tokens":4}}`,
+	"output=9 cache_read=10 input_image=40 cache_image_read=50": `{"usage":{"input_tokens":100,"output_tokens":9,"input_tokens_details":{"image_tokens":90,"cached_tokens":60}}}`,
+	"input=8 output=2 web_search=2": `{"output":[{"type":"web_search_call","action":{"type":"search"}},{"action":{"type":"open_page"}},{"action":{"type":"search"}}],
+		"usage":{"input_tokens":8,"output_tokens":2}}`,
 	"input=7 output=903": sse(`{"event_type":"interaction.completed","interaction":{"usage":{"total_tokens":910}}}`),
 	"input=12":           `{"predictions":[{"embeddings":{"statistics":{"token_count":5}}},{"embeddings":{"statistics":{"token_count":7.0}}}]}`,
 	"input=30 output=600 cache_read=100 cache_write=15 cache_write_1h=5": `{"output":{},"usage":{"inputTokens":30,"outputTokens":600,"totalTokens":750,

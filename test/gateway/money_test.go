@@ -61,6 +61,31 @@ func TestACallWithNoPriceIsRefusedBeforeItIsForwarded(t *testing.T) {
 	}
 }
 
+func TestASearchOfTheWebIsNeverFree(t *testing.T) {
+	const own = "    seeker: {input: 0, output: 0, web_search: 5}\n    by-call: {request: 7}\n    a-search-preview: {input: 0, output: 0}\n"
+	const rule, tool = "{cost: llm, limit: $1/day}", `"tools":[{"name":"a"},{"type":"web_search_20250305"}]`
+	twice := answering(`{"usage":{"input_tokens":1,"server_tool_use":{"web_search_requests":2}}}`)
+	s := open(t, prices+own+oneRule(rule), twice)
+	for _, rest := range []string{
+		tool, `"tools":[{"type":"web\u005fsearch"}]`, `"tools":[{"google_search":{}}]`, `"tools":{"googleSearchRetrieval":{}}`, `"model":"a-search-preview"`,
+	} {
+		s.send(chat, `{"model":"small",`+rest+"}").is(400).says("prices.web_search")
+	}
+	s.upstreamSaw(0)
+	s.send(chat, `{"model":"small","tools":[{"type":"function","name":"web_search","googleSearch":null}]}`).is(200)
+	s.send(chat, `{"model":"seeker",`+tool+"}").is(200)
+
+	priced := prices + own + "  web_search: 10\n" + oneRule(rule)
+	s = openLogged(t, priced, twice)
+	for model, cost := range map[string]int{"small": 20_001, "seeker": 10_000, "by-call": 7000} {
+		s.send(chat, `{"model":"`+model+`",`+tool+"}").is(200)
+		s.awaitLog(fmt.Sprintf(`"costs":{"r":%d}`, cost))
+	}
+	s = openLogged(t, priced, answering(`{"usage":{"completion_tokens":9,"completion_tokens_details":{"reasoning_tokens":4}}}`))
+	s.send(chat, `{"model":"a-search-preview"}`).is(200)
+	s.awaitLog(`"costs":{"r":10000},"units":{"r":"microdollars"},"model":"a-search-preview","usage":{"output":9,"web_search":1}`)
+}
+
 func TestRespellingOrRepeatingAModelGetsNoCheaperPrice(t *testing.T) {
 	for _, c := range [][2]string{
 		{chat, `"model":"BIG "`}, {chat, `"model":"small","model":"big"`}, {chat, `"model":"big","model":"small"`}, {chat, `"model":"small","MODEL":"big"`},
