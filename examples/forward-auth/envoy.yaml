@@ -22,7 +22,7 @@ static_resources:
                       allowed_headers:
                         patterns:
                           [{exact: x-forwarded-for}, {exact: x-api-key}, {exact: origin}, {exact: access-control-request-method},
-                           {prefix: sluice-}, {prefix: sluice_}]
+                           {exact: dpop}, {prefix: sluice-}, {prefix: sluice_}]
                       http_service:
                         # The timeout must be above the longest max_wait.
                         server_uri: {uri: "http://sluice", cluster: sluice, timeout: 65s}

@@ -99,6 +99,10 @@ func (d *decoder) decodeProvider(n node) (_ *identity.JWT, _ map[string]node, sh
 		"shares_users": set(&sharesUsers, boolean),
 		"issuer":       parties(&cfg.Issuers),
 		"audience":     parties(&cfg.Audiences),
+		"require_proof": func(n node) {
+			required, ok := boolean(n)
+			cfg.SkipsProof = ok && !required
+		},
 		"claims": func(n node) {
 			n.decode(fields{
 				"user": set(&cfg.UserClaim, text), "tenant": set(&cfg.TenantClaim, text), "plan": set(&cfg.PlanClaim, text),

@@ -13,6 +13,7 @@ var failuresInWords = map[Failure]string{
 	BadSignature:  "the token's signature is wrong",
 	Expired:       "the token has expired",
 	BadClaims:     "the token's claims, such as iss, aud or exp, are not accepted",
+	Unproven:      "the token is bound to a key, and the request does not prove that it has that key",
 	LookupFailed:  "the lookup of the API key failed",
 }
 

@@ -20,6 +20,7 @@ const (
 	BadSignature  Failure = "jwt_signature"
 	Expired       Failure = "jwt_expired"
 	BadClaims     Failure = "jwt_claims"
+	Unproven      Failure = "jwt_proof"
 	LookupFailed  Failure = "lookup_failed"
 	// RefreshHeldBack leaves a key with its last answer.
 	RefreshHeldBack Failure = "refresh_held_back"
@@ -76,7 +77,7 @@ func (id *Identifier) Identify(r request.Request) (who request.Identity) {
 		// Where API keys come as bearer tokens, one credential is one or the other.
 		if text, isToken := cutToken(line); isToken && id.tokens != nil && (text != key || !issued) {
 			token = text
-			who, failure = id.tokens.verify(r.Context(), token)
+			who, failure = id.tokens.verify(r, token)
 			if failure == "" {
 				break
 			}

@@ -2,7 +2,6 @@ package identity
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -45,12 +44,16 @@ type JWT struct {
 	UserClaim, TenantClaim, PlanClaim, BillingStartClaim, ZoneClaim string
 	// KeyClaims are the further claims that rules use in keys and conditions.
 	KeyClaims []string
+	// SkipsProof takes a token that is bound to a key as a bearer token.
+	SkipsProof bool
 }
 
 type verifiedToken struct {
 	identity   request.Identity
 	validUntil time.Time
 	keys       *KeySet
+	// binding is nil unless each request must prove that it has a key.
+	binding *binding
 }
 
 type verifier struct {
@@ -87,7 +90,7 @@ func (v *verifier) keys() *KeySet {
 	return v.config.Keys
 }
 
-func (v *verifier) verify(ctx context.Context, text string) (request.Identity, Failure) {
+func (v *verifier) verify(r request.Request, text string) (request.Identity, Failure) {
 	if len(text) > maxTokenBytes {
 		return v.reject(Malformed, "it is over 16 KiB")
 	}
@@ -97,7 +100,7 @@ func (v *verifier) verify(ctx context.Context, text string) (request.Identity, F
 		if !time.Now().Before(known.validUntil) {
 			return v.reject(Expired, causeExpired)
 		}
-		return known.identity, ""
+		return v.present(r, known)
 	}
 
 	claims := jwt.MapClaims{}
@@ -107,7 +110,7 @@ func (v *verifier) verify(ctx context.Context, text string) (request.Identity, F
 		}
 		candidates := keys.candidates(token)
 		if len(candidates.Keys) == 0 && v.remote != nil {
-			keys = v.remote.refresh(ctx)
+			keys = v.remote.refresh(r.Context())
 			candidates = keys.candidates(token)
 		}
 		if len(candidates.Keys) == 0 {
@@ -126,7 +129,20 @@ func (v *verifier) verify(ctx context.Context, text string) (request.Identity, F
 	}
 	expires, _ := claims.GetExpirationTime() // the parser has required it
 	known := &verifiedToken{identity: v.identityOf(claims), validUntil: expires.Add(leeway), keys: keys}
+	if !v.config.SkipsProof {
+		known.binding = bindingOf(claims, digest)
+	}
 	v.cache.Add(digest, known)
+	return v.present(r, known)
+}
+
+// present gives a token's identity to a request that may use the token.
+func (v *verifier) present(r request.Request, known *verifiedToken) (request.Identity, Failure) {
+	if known.binding != nil {
+		if cause := known.binding.unproven(r); cause != "" {
+			return v.reject(Unproven, cause)
+		}
+	}
 	return known.identity, ""
 }
 

@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"context"
 	"encoding/base64"
 	"log/slog"
 	"slices"
@@ -53,9 +52,9 @@ func (p providers) ready() bool {
 }
 
 // verify passes a token to the provider that it names. That provider checks the name again, with the signature.
-func (p providers) verify(ctx context.Context, text string) (request.Identity, Failure) {
+func (p providers) verify(r request.Request, text string) (request.Identity, Failure) {
 	if len(p) == 1 || len(text) > maxTokenBytes {
-		return p[0].verify(ctx, text)
+		return p[0].verify(r, text)
 	}
 	_, rest, _ := strings.Cut(text, ".")
 	encoded, _, _ := strings.Cut(rest, ".")
@@ -66,14 +65,13 @@ func (p providers) verify(ctx context.Context, text string) (request.Identity, F
 	issuer := gjson.GetBytes(payload, "iss").Str
 	for _, v := range p {
 		if slices.Contains(v.config.Issuers, issuer) {
-			return v.verify(ctx, text)
+			return v.verify(r, text)
 		}
 	}
 	return p[0].rejectFor(nil, BadClaims, "its iss is not the issuer of any provider")
 }
 
-// cutToken returns the token in an Authorization header. A DPoP token comes with
-// a proof in another header, which is for the upstream to check.
+// cutToken returns the token in an Authorization header. The token, and not the scheme, says whether it needs a proof.
 func cutToken(line string) (token string, found bool) {
 	if scheme, rest, _ := strings.Cut(line, " "); strings.EqualFold(scheme, "DPoP") {
 		return strings.TrimSpace(rest), true

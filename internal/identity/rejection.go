@@ -20,7 +20,7 @@ const (
 type rejectionPacers map[Failure]*durations.LogPacer
 
 func newRejectionPacers() rejectionPacers {
-	return rejectionPacers{Malformed: {}, UnknownKey: {}, BadSignature: {}, Expired: {}, BadClaims: {}}
+	return rejectionPacers{Malformed: {}, UnknownKey: {}, BadSignature: {}, Expired: {}, BadClaims: {}, Unproven: {}}
 }
 
 // reject logs why a token is no identity. The cause must quote nothing that the provider has not signed.

@@ -17,7 +17,7 @@ import (
 
 var identityFailures = []identity.Failure{
 	identity.UnknownAPIKey, identity.Malformed, identity.UnknownKey, identity.BadSignature, identity.Expired, identity.BadClaims, identity.LookupFailed,
-	identity.RefreshHeldBack,
+	identity.RefreshHeldBack, identity.Unproven,
 }
 
 // Monitor lasts for a gateway's life. It is a prometheus.Collector.

@@ -1,0 +1,98 @@
+package identity
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/sluice/sluice/internal/request"
+)
+
+// This file checks the proof that comes with a token which is bound to a key (RFC 9449). It does not remember
+// proofs, since replicas could agree on those only through a call to the store for each request.
+
+// proofLasts is wide, since a client whose proof holds only at the upstream would escape its own limit.
+const proofLasts = 5 * time.Minute
+
+var proofParser = jwt.NewParser(jwt.WithValidMethods(publicMethods), jwt.WithoutClaimsValidation())
+
+// binding is what a token's cnf asks of each request.
+type binding struct {
+	// thumbprint is that of the client's key, or "" if the token is bound in another way, such as to a certificate.
+	thumbprint string
+	tokenHash  string
+}
+
+// bindingOf returns nil for a bearer token.
+func bindingOf(claims jwt.MapClaims, digest [sha256.Size]byte) *binding {
+	confirmation, isObject := claims["cnf"].(map[string]any)
+	if claims["cnf"] == nil || isObject && len(confirmation) == 0 {
+		return nil
+	}
+	thumbprint, _ := confirmation["jkt"].(string)
+	return &binding{thumbprint, base64.RawURLEncoding.EncodeToString(digest[:])}
+}
+
+type proof struct {
+	jwt.RegisteredClaims
+	Method    string `json:"htm"`
+	URL       string `json:"htu"`
+	TokenHash string `json:"ath"`
+}
+
+// unproven says why a request does not prove that it has the key, or returns "".
+func (b *binding) unproven(r request.Request) (cause string) {
+	sent := r.Header("Dpop")
+	if b.thumbprint == "" {
+		return "its cnf has no jkt, and Sluice checks only DPoP; if a proxy in front checks the binding, set require_proof: false"
+	} else if len(sent) != 1 || len(sent[0]) > maxTokenBytes {
+		return "it is bound to a key, and the request needs one DPoP header of at most 16 KiB"
+	}
+	var p proof
+	switch _, err := proofParser.ParseWithClaims(sent[0], &p, b.keyOf); {
+	case err != nil:
+		return "its DPoP proof is no dpop+jwt that the token's key has signed"
+	case p.TokenHash != b.tokenHash:
+		return "its DPoP proof is for another token"
+	case p.IssuedAt == nil || time.Since(p.IssuedAt.Time).Abs() > proofLasts:
+		return "the iat of its DPoP proof is not within 5 minutes of now"
+	case p.Method != r.Method() || !leadsTo(p.URL, r.Path()):
+		return "its DPoP proof is for another method or path"
+	}
+	return ""
+}
+
+// keyOf returns the key that a proof carries, if that is the token's.
+func (b *binding) keyOf(signed *jwt.Token) (any, error) {
+	kind, _ := signed.Header["typ"].(string)
+	raw, _ := json.Marshal(signed.Header["jwk"]) // it came from JSON
+	key, err := parseKey(raw)
+	if err != nil || !strings.EqualFold(kind, "dpop+jwt") || !verifiesTokens(key) || thumbprintOf(key.Marshal()) != b.thumbprint {
+		return nil, errors.Join(errUnknownKey, err)
+	}
+	return key.Key(), nil
+}
+
+// thumbprintOf follows RFC 7638.
+func thumbprintOf(key jwkset.JWKMarshal) string {
+	members := map[string]string{"kty": string(key.KTY), "crv": string(key.CRV), "x": key.X, "y": key.Y, "n": key.N, "e": key.E}
+	maps.DeleteFunc(members, func(_, value string) bool { return value == "" })
+	text, _ := json.Marshal(members) // strings always encode, and the names come sorted
+	sum := sha256.Sum256(text)
+	return base64.RawURLEncoding.EncodeToString(sum[:])
+}
+
+// leadsTo compares only the end of a URL's path, since a proxy in front may change the host or strip a prefix.
+func leadsTo(address, rawPath string) bool {
+	u, urlErr := url.Parse(address)
+	path, pathErr := url.PathUnescape(rawPath)
+	return urlErr == nil && pathErr == nil && strings.HasSuffix("/"+u.Path, path)
+}
