@@ -38,6 +38,8 @@ type rule struct {
 	decisions   prom.Decisions
 	utilization prom.Utilization
 	bans        prom.Bans
+	// shadow is the mode of its first decision.
+	shadow bool
 }
 
 // cursor is a stripe, with the rule that its holder counted last.
@@ -62,12 +64,12 @@ func (c *Collector) Observe(event sluice.Event) {
 	if !event.Allowed && event.Decision.Allowed() {
 		return
 	}
-	at := c.cursors.Get().(*cursor)
-	if at.rule == nil || at.limiter != event.Name {
-		at.moveTo(event.Name)
-	}
 	results := (*core.Decision)(&event.Decision).Results()
-	at.rule.decisions.Count(event.Allowed, results.Degraded(), false)
+	at, shadow := c.cursors.Get().(*cursor), results.Shadow()
+	if at.rule == nil || at.limiter != event.Name {
+		at.moveTo(event.Name, shadow)
+	}
+	at.rule.decisions.Count(event.Allowed, results.Degraded(), shadow)
 	at.rule.utilization.Observe(results, event.Allowed)
 	if !event.Allowed {
 		at.rule.bans.Count(results)
@@ -76,11 +78,11 @@ func (c *Collector) Observe(event sluice.Event) {
 	c.cursors.Put(at)
 }
 
-func (c *cursor) moveTo(limiter string) {
+func (c *cursor) moveTo(limiter string, shadow bool) {
 	name, _, _ := strings.Cut(limiter, "~")
 	found, known := c.rules.Load(name)
 	if !known {
-		found, _ = c.rules.LoadOrStore(name, &rule{})
+		found, _ = c.rules.LoadOrStore(name, &rule{shadow: shadow})
 	}
 	c.limiter, c.rule = limiter, found.(*rule)
 }
@@ -97,7 +99,7 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		for key, found := range c.stripes[i].rules.Range {
 			name, r := key.(string), found.(*rule)
 			if totals[name] == nil {
-				totals[name] = &rule{}
+				totals[name] = &rule{shadow: r.shadow}
 			}
 			totals[name].decisions.Add(&r.decisions)
 			totals[name].utilization.Add(&r.utilization)
@@ -105,7 +107,7 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	for name, r := range totals {
-		r.decisions.Collect(prom.Series{Out: out}, "", name, false)
+		r.decisions.Collect(prom.Series{Out: out}, "", name, r.shadow)
 		out <- r.utilization.Metric(name)
 		r.bans.Collect(prom.Series{Out: out, SkipZeros: true}, name)
 	}

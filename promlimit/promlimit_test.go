@@ -58,6 +58,21 @@ func TestMiddlewareCountsPlansTogetherAndOnlyTheRuleThatRefused(t *testing.T) {
 		`sluice_decision_seconds_count 4`)
 }
 
+func TestAShadowRuleCountsNoRefusalAsLimited(t *testing.T) {
+	c := promlimit.New(nil)
+	limit := must(httplimit.New(httplimit.Config{Rules: []httplimit.Rule{
+		{Limiter: observed(c, nil, "trial", "1/day"), Shadow: true},
+		{Limiter: observed(c, nil, "quiet", "9/day"), Shadow: true, Plans: map[string]sluice.Policy{"anonymous": sluice.MustParsePolicy("5/day")}},
+	}}))
+	for range 3 {
+		limit.Wrap(http.NotFoundHandler()).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+	}
+	expectSamples(t, c,
+		`sluice_decisions_total{degraded="false",outcome="allowed",route="",rule="trial"} 1`,
+		`sluice_decisions_total{degraded="false",outcome="shadow_limited",route="",rule="trial"} 2`,
+		`sluice_decisions_total{degraded="false",outcome="shadow_limited",route="",rule="quiet"} 0`)
+}
+
 type failingBackend struct{}
 
 func (failingBackend) Update(context.Context, []string, func(time.Time, []sluice.Record) error) error {
