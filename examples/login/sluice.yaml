@@ -1,6 +1,7 @@
 listen: 127.0.0.1:8080
 store:
   url: redis://127.0.0.1:6379
+  key_secret: ${env:SLUICE_KEY_SECRET}
 admin:
   listen: 127.0.0.1:9090
   token: ${env:SLUICE_ADMIN_TOKEN}

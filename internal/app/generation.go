@@ -40,7 +40,7 @@ func (a *App) build(cfg *config.Config, previous *identity.Identifier) (*Generat
 	if cfg.Log.Access {
 		forLog := identity.New(cfg.Identity, gen.Identifier, a.Logger, nil)
 		forLog.UseLookups(gen.Identifier, a.clients, a.Logger)
-		gen.access = accesslog.New(a.accessOut, forLog)
+		gen.access = accesslog.New(a.accessOut, forLog, a.conceal)
 	}
 	var usage engine.Ledger = noLedger{}
 	if a.ledger != nil {

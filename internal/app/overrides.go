@@ -13,7 +13,6 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/money"
-	"github.com/sluice/sluice/internal/observe/top"
 	"github.com/sluice/sluice/internal/request"
 )
 
@@ -146,7 +145,7 @@ func (a *App) logOverrides(before, after map[[2]string]int64) {
 		for name := range in {
 			if changed(name) {
 				if changes++; changes <= mostLogged {
-					a.Logger.Info(message, "rule", strings.TrimSuffix(name[0], money.Suffix), "key", top.Cut(name[1]))
+					a.Logger.Info(message, "rule", strings.TrimSuffix(name[0], money.Suffix), "key", a.Logged(name[1]))
 				}
 			}
 		}

@@ -8,9 +8,11 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/identity"
 	"github.com/sluice/sluice/internal/middleware"
+	"github.com/sluice/sluice/internal/observe/top"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
 	"github.com/sluice/sluice/internal/store/remote"
@@ -109,6 +111,11 @@ func (t Target) Charge(stated engine.Customer, cost int64) engine.Charge {
 	t.Account.Start, t.Account.Zone = cmp.Or(stated.Account.Start, t.Account.Start), cmp.Or(stated.Account.Zone, t.Account.Zone)
 	return t.Rule.Resolve(t.Subject, cost)
 }
+
+// Logged returns a key as the main log has it.
+func (a *App) Logged(key string) string { return top.Cut(a.conceal(key)) }
+
+func (a *App) conceal(key string) string { return (*core.Store)(a.store.Store).Conceal(key) }
 
 // ClientPart returns the part of a key that names a client, such as api_key:alice, or "".
 func ClientPart(key string) string {

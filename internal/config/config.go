@@ -259,12 +259,12 @@ func (d *decoder) decode(root node) (*Config, error) {
 	cfg.Rules = append(cfg.Rules, windows...)
 	d.settleListeners()
 	d.checkStoredNames()
-	d.checkKeySecret()
 	d.markQuotas()
 	cfg.DefaultFile = d.defaultFile(root.at.File)
 	if usage, ok := found["usage"]; ok {
 		d.decodeUsage(usage)
 	}
+	d.checkKeySecret()
 	d.checkThresholds()
 	if len(d.errors) > 0 {
 		return nil, d.errors.sorted()

@@ -118,16 +118,26 @@ func (d *decoder) decodeKeySecret(n node) {
 	}
 }
 
-// checkKeySecret refuses to put the plain hashes of passwords where others can read them.
+// isGuessable reports whether a source is likely to hold what a person has chosen, such as a password or an e-mail address.
+func isGuessable(s request.Source) bool {
+	name := strings.ToLower(s.Name)
+	if s.InBody() {
+		return strings.TrimPrefix(name, "/") != "model"
+	}
+	return s.ClientWritten() && slices.ContainsFunc([]string{"authorization", "pass", "pwd", "mail", "phone", "login", "username"},
+		func(word string) bool { return strings.Contains(name, word) })
+}
+
+// checkKeySecret refuses to put the plain hashes of such values on a server, where others can read them.
 func (d *decoder) checkKeySecret() {
-	if kind, err := d.config.Store.Kind(); d.choseKeySecret || err != nil || kind == stores.Memory || kind == stores.File {
-		return
+	isServer := func(url string) bool {
+		kind, err := stores.Config{URL: url}.Kind()
+		return err == nil && kind != stores.Memory && kind != stores.File
 	}
 	for _, r := range d.config.Rules {
-		if r.Key.Has(func(s request.Source) bool {
-			return s.Header() == "Authorization" || s.Header() == "Proxy-Authorization"
-		}) {
-			d.fail(r.At, fmt.Sprintf("the rule %q is keyed by a header that can hold a password, which whoever reads the store could guess from its hash. "+
+		_, metered := d.config.Usage.Rules[r.StoredName()]
+		if !d.choseKeySecret && r.Key.Has(isGuessable) && (isServer(d.config.Store.URL) || metered && isServer(d.config.Usage.URL)) {
+			d.fail(r.At, fmt.Sprintf("the rule %q has a key that can hold a password or an e-mail address, which whoever reads the store or the ledger could guess from its hash. "+
 				"Set store.key_secret to 32 random bytes or more and, if the store is in use, run sluice store seal. To accept that risk, write key_secret: none", r.Name))
 		}
 	}

@@ -311,7 +311,7 @@ var hundredASecond = meter.NewPolicy([]meter.Limit{{Kind: meter.Greedy, Capacity
 // report tells the log and an observer, which may be nil, of a rule's decision.
 func (e *Engine) report(c *Charge, observer Observer) {
 	if left, began := c.Result.Ban(); began && e.Logger != nil && e.mayLogBan() {
-		e.Logger.Warn("key banned", "rule", c.Rule.Name, "key", fmt.Sprintf("%.200s", c.Key), "for", durations.Format(left), "shadow", c.Rule.Shadow)
+		e.Logger.Warn("key banned", "rule", c.Rule.Name, "key", fmt.Sprintf("%.200s", c.Budget.Settings.Store.Conceal(c.Key)), "for", durations.Format(left), "shadow", c.Rule.Shadow)
 	}
 	if observer != nil {
 		observer.ObserveRule(c)

@@ -177,6 +177,8 @@ func TestNoSecretIsKeptOrShown(t *testing.T) {
 			g.Admin(http.MethodPut, "/v1/overrides", map[string]any{"rule": "header", "key": "header:Bearer marked-bearer", "limit": "2/day"}, nil)
 			answers := sendMarked(t, g, "http://"+decisions, "http://"+envoy)
 			shown := readAdmin(g)
+			logged := regexp.MustCompile(`header:hmac-\w+`).FindString(g.Output())
+			expectIn(t, g.TryAdmin(http.MethodPost, "/v1/buckets/reset", map[string]any{"rule": "header", "key": logged}).Body, "a log conceals")
 			g.Stop(syscall.SIGTERM)
 			logs := g.Output() + sendMarkedInProcess(t, file)
 			expectIn(t, answers, "429 ", `"OVER_LIMIT"`, `"allowed":false`)
@@ -189,6 +191,7 @@ func TestNoSecretIsKeptOrShown(t *testing.T) {
 			for place, text := range map[string]string{"the store": stored, "the logs": logs, "the admin API": shown, "the spans": spans.String(), "the answers": answers} {
 				expect(t, "the secret in "+place, secrets.FindString(text), "")
 			}
+			expect(t, "a plain hash in the logs", regexp.MustCompile(`.{0,80}sha256-`).FindString(logs+spans.String()), "")
 			expect(t, "a plain hash in the store", regexp.MustCompile(fmt.Sprintf(`.{0,40}(sha256-|#[0-9a-f]{64}|%x)`, sha256.Sum256([]byte(basic)))).FindString(stored), "")
 		})
 	}

@@ -141,10 +141,10 @@ func TestBodyKeysAreHashedAndCanBeOverridden(t *testing.T) {
 	s.send("POST /", `{"email":"ann@example.org"}`).briefly("200·0")
 	s.send("POST /", `{"email":"ann@example.org"}`).briefly("429·0")
 	testserver.Eventually(t, "the refusal is logged", func() bool {
-		return strings.Contains(s.logs.String(), fmt.Sprintf("ip:127.0.0.1 + body:sha256-%x", sha256.Sum256([]byte("ann@example.org"))))
+		return strings.Contains(s.logs.String(), "ip:127.0.0.1 + body:hmac-")
 	})
-	if strings.Contains(s.logs.String(), "example.org") {
-		t.Errorf("an e-mail is logged: %s", s.logs.String())
+	if hash := fmt.Sprintf("%x", sha256.Sum256([]byte("ann@example.org"))); strings.Contains(s.logs.String(), "example.org") || strings.Contains(s.logs.String(), hash[:16]) {
+		t.Errorf("an e-mail or its plain hash is logged: %s", s.logs.String())
 	}
 }
 

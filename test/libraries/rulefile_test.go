@@ -67,7 +67,7 @@ func TestARulesFileSharesBucketsWithAGatewayUnderEachRouter(t *testing.T) {
 	upstream := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer upstream.Close()
 	text := fmt.Sprintf(`
-store: {url: "redis://%s", timeout: 10s}
+store: {url: "redis://%s", timeout: 10s, key_secret: a-secret-of-thirty-two-bytes-or-more}
 identity: {api_keys: {clients: [{id: ann, key: key-of-ann, plan: pro}]}}
 rules:
   reviews: {key: "api_key + route + param:id + json:/email", limit: 1/day, plans: {pro: 3/day}}

@@ -14,7 +14,6 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/meter"
 	"github.com/sluice/sluice/internal/money"
-	"github.com/sluice/sluice/internal/observe/top"
 	"github.com/sluice/sluice/internal/response"
 )
 
@@ -192,7 +191,7 @@ func hasNoTokens() *Problem {
 }
 
 func (a *api) audit(c jsonapi.Call, what string, rule *engine.Rule, key string, more ...any) {
-	a.App.Logger.Info(what, append([]any{"rule", rule.Name, "key", top.Cut(key), "by", c.RemoteAddr}, more...)...)
+	a.App.Logger.Info(what, append([]any{"rule", rule.Name, "key", a.App.Logged(key), "by", c.RemoteAddr}, more...)...)
 }
 
 func (b *bucket) plan() string { return jsonapi.PlanName(b.Rule, b.Budget.Plan) }

@@ -16,7 +16,6 @@ import (
 	"github.com/sluice/sluice/internal/durations"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/fleet"
-	"github.com/sluice/sluice/internal/observe/top"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
 )
@@ -213,7 +212,7 @@ func (a *api) change(c jsonapi.Call, what string, o fleet.Override, ttl time.Dur
 	case errors.Is(err, fleet.ErrTooMany), errors.Is(err, app.ErrCannotKeep):
 		return nil, response.Problemf(http.StatusConflict, "%v", err)
 	case err != nil:
-		a.App.Logger.Warn("an override may not have been changed, as the store failed", "rule", o.Rule, "key", top.Cut(o.Key), "by", c.RemoteAddr)
+		a.App.Logger.Warn("an override may not have been changed, as the store failed", "rule", o.Rule, "key", a.App.Logged(o.Key), "by", c.RemoteAddr)
 		return nil, response.Problemf(http.StatusServiceUnavailable, "the store failed, so the change may not have been made: %v", err)
 	}
 	changed := Changed{Override: describeOverride(o), Limits: a.limitsUnder(ctx, o), Shared: a.App.SharesStore(), Lasting: a.App.StoreLasts(), Warnings: warnings}
@@ -221,6 +220,6 @@ func (a *api) change(c jsonapi.Call, what string, o fleet.Override, ttl time.Dur
 	if ttl > 0 {
 		lasts = durations.Format(ttl)
 	}
-	a.App.Logger.Info(what, "rule", o.Rule, "key", top.Cut(o.Key), "limit", changed.Limit, "ttl", lasts, "note", o.Note, "by", c.RemoteAddr)
+	a.App.Logger.Info(what, "rule", o.Rule, "key", a.App.Logged(o.Key), "limit", changed.Limit, "ttl", lasts, "note", o.Note, "by", c.RemoteAddr)
 	return changed, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/api/jsonapi"
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/core"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/request"
 	"github.com/sluice/sluice/internal/response"
@@ -110,6 +111,8 @@ func (a *api) target(ctx context.Context, ruleName, text string) (app.Target, *P
 	literal, problem := jsonapi.FindTarget(ctx, gen, ruleName, text)
 	if problem != nil {
 		return literal, problem
+	} else if strings.Contains(text, core.Concealed) && !hasState(ctx, literal) {
+		return literal, response.Problemf(http.StatusBadRequest, "a log conceals a hashed key; type its value, or take its hash from sluice top or the dashboard")
 	}
 	anyKey, rule := gen.Config.CallsBringKeys(ruleName), gen.Config.Rule(ruleName)
 	if rule.Window != "" {

@@ -52,10 +52,13 @@ type Log struct {
 	// identifier names the callers that no rule asked about, so that replay can try
 	// rules that would. It is the log's own, so that logging changes no metric.
 	identifier *identity.Identifier
+	conceal    func(key string) string
 }
 
-// New returns a log, which owns identifier from now on.
-func New(out io.Writer, identifier *identity.Identifier) *Log { return &Log{out, identifier} }
+// New returns a log, which owns identifier from now on. conceal hides the hashes in a key.
+func New(out io.Writer, identifier *identity.Identifier, conceal func(key string) string) *Log {
+	return &Log{out, identifier, conceal}
+}
 
 // Close ends the log's background work. Requests that are under way can still be logged.
 func (l *Log) Close() { l.identifier.Close() }
@@ -87,7 +90,7 @@ func (l *Log) Write(e Entry) {
 	logged := line{
 		Time: e.Started.UTC().Format(timeLayout), Msg: "request",
 		Method: clip(caller.Method()), Host: clip(caller.Host()), Path: clip(e.Path), Status: e.Status, DurationMS: float64(elapsed.Microseconds()) / 1000,
-		Route: e.Route, Outcome: cmp.Or(e.Verdict.Outcome, engine.Invalid), Rule: e.Verdict.Rule, Key: clip(e.Verdict.Key),
+		Route: e.Route, Outcome: cmp.Or(e.Verdict.Outcome, engine.Invalid), Rule: e.Verdict.Rule, Key: clip(l.conceal(e.Verdict.Key)),
 		User: who.User, Tenant: who.Tenant, APIKey: who.APIKey, Plan: who.Plan, Model: clip(e.Used.Model), TraceID: e.TraceID,
 	}
 	logged.addCosts(&e)
