@@ -112,7 +112,7 @@ func (a *api) target(ctx context.Context, ruleName, text string) (app.Target, *P
 	if problem != nil {
 		return literal, problem
 	} else if strings.Contains(text, core.Concealed) && !hasState(ctx, literal) {
-		return literal, response.Problemf(http.StatusBadRequest, "a log conceals a hashed key; type its value, or take its hash from sluice top or the dashboard")
+		return literal, response.Problemf(http.StatusBadRequest, "a log conceals a hashed key; type its value, or take its hash from the dashboard or /v1/top")
 	}
 	anyKey, rule := gen.Config.CallsBringKeys(ruleName), gen.Config.Rule(ruleName)
 	if rule.Window != "" {
