@@ -27,10 +27,24 @@ func (c *idleCheck) before(ctx context.Context, node *redis.Client, key string) 
 		return
 	}
 	for range node.PoolStats().IdleConns {
-		if err := node.Process(ctx, sentOnce{redis.NewCmd(ctx, "exists", key)}); err == nil || fromServer(err) {
+		if err := node.Process(ctx, harmlessRead(ctx, key)); err == nil || fromServer(err) {
 			return
 		}
 	}
+}
+
+// ReadyTwoConnections implements remote.Overlapper. It holds one connection, so that the pool must find another.
+func (s *server) ReadyTwoConnections(ctx context.Context) error {
+	held := s.client.Conn()
+	defer held.Close()
+	if err := held.Process(ctx, harmlessRead(ctx, s.prefix)); err != nil {
+		return err
+	}
+	return s.client.Process(ctx, harmlessRead(ctx, s.prefix))
+}
+
+func harmlessRead(ctx context.Context, key string) sentOnce {
+	return sentOnce{redis.NewCmd(ctx, "exists", key)}
 }
 
 func (c *idleCheck) wasIdle(addr string) bool {

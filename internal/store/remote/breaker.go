@@ -37,11 +37,14 @@ var probeProfile = claim.NewProfile(ProbeName, meter.NewPolicy(
 // failed counts a failed batch. The one that opens the breaker also answers
 // every call that is still queued.
 func (n *node) failed(cause *Failure) {
-	if n.failures == 0 {
+	n.breaker.Lock()
+	defer n.breaker.Unlock()
+	failures := min(n.failures.Load()+1, failuresToOpen)
+	if failures == 1 {
 		n.failingSince = n.remote.Local.Now().Micros
 	}
-	n.lastFailure, n.failures = cause, min(n.failures+1, failuresToOpen)
-	if n.failures < failuresToOpen {
+	n.lastFailure = cause
+	if n.failures.Store(failures); failures < failuresToOpen {
 		return
 	}
 	cause = &Failure{Cause: cause.Cause, Since: n.failingSince}
@@ -60,7 +63,9 @@ func (n *node) failed(cause *Failure) {
 }
 
 func (n *node) succeeded() {
-	if n.failures >= failuresToOpen {
+	n.breaker.Lock()
+	defer n.breaker.Unlock()
+	if failures := n.failures.Swap(0); failures >= failuresToOpen {
 		n.remote.lastOutage.Store(n.failingSince)
 		n.remote.backAt.Store(int64(n.remote.Local.Uptime()))
 		n.mu.Lock()
@@ -68,10 +73,9 @@ func (n *node) succeeded() {
 		n.mu.Unlock()
 		n.remote.Stats.Outages.Add(-1)
 		n.remote.Logger.Info("rate limit store is back", n.logAttrs()...)
-	} else if n.failures > 0 {
+	} else if failures > 0 {
 		n.remote.warn(n.lastFailure.Cause)
 	}
-	n.failures = 0
 }
 
 // IsDown reports whether the breaker of a stored key's node is open.

@@ -10,7 +10,8 @@ import (
 
 // flight is a batch on its way to the store and back.
 type flight struct {
-	calls []*Call
+	calls  []*Call
+	runner int
 	// direct says that the caller sends the batch, and the executor enforces the timeout.
 	direct bool
 	// patience is how much silence the batch may meet before it is abandoned.
@@ -44,7 +45,7 @@ func (n *node) send(f *flight) (abandoned bool) {
 	longest := r.longestWait()
 	if f.direct {
 		longest = timeout
-	} else if n.failures >= failuresToOpen {
+	} else if n.failures.Load() >= failuresToOpen {
 		f.patience, longest = max(f.patience, probePatience), max(longest, probePatience)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), longest)

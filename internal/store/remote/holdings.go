@@ -16,7 +16,7 @@ import (
 //
 // A take adds to the copy. A release or a renewal is a Hold, which replaces the
 // copy, and so also repairs whatever the store has missed. Its number is filled
-// in as its batch leaves. A node has one batch in flight, so no take is then
+// in as its batch leaves. A node has a key in one batch at a time, so no take is then
 // unanswered, and the number is exact.
 type holdings struct {
 	remote *Remote

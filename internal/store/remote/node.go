@@ -26,9 +26,9 @@ var errQueueFull = &Failure{Cause: errors.New("too many calls are waiting"), Bus
 
 var errGone = errors.New("the node takes no more calls")
 
-// node is the queues and the breaker of one server. One batch is in flight at a
-// time, which keeps calls in order; those that arrive meanwhile form the next.
-// A goroutine, the runner, sends the batches.
+// node is the queues and the breaker of one server. A key is in one batch at a
+// time, which keeps its calls in order; those that arrive meanwhile form the next.
+// A goroutine, the runner, sends the batches. Under load there may be two.
 type node struct {
 	remote *Remote
 	name   string
@@ -52,13 +52,15 @@ type node struct {
 	silence time.Duration
 	// answeredAt is that clock's reading at the store's last answer.
 	answeredAt time.Duration
+	overlap    overlap
 
 	// hung counts the batches that were given up and have not returned.
 	hung atomic.Int32
 
 	// failures counts failed batches in a row, failingSince is the time of the first, and lastFailure is
-	// the latest. Only the one who sends touches them.
-	failures     int
+	// the latest. They change under breaker, which is taken before mu.
+	breaker      sync.Mutex
+	failures     atomic.Int32
 	failingSince int64
 	lastFailure  *Failure
 }
@@ -66,7 +68,7 @@ type node struct {
 func startNode(r *Remote, name string) *node {
 	n := &node{remote: r, name: name, wake: make(chan struct{}, 1), sender: make(chan struct{}, 1)}
 	r.runners.Add(1)
-	go n.run()
+	go n.run(0, nil)
 	return n
 }
 
@@ -111,18 +113,18 @@ func trySend(signal chan<- struct{}) bool {
 	}
 }
 
-// run sends batches until the store closes or the node retires, or until a batch
-// hangs and another goroutine takes over.
-func (n *node) run() {
-	var batch []*Call
-	for {
-		batch = n.next(batch[:0])
-		if len(batch) == 0 {
-			n.remote.runners.Done()
+// run sends batches, after any that it is given, as runner 0 or 1. It ends when the store closes, the node
+// retires or the other runner is enough, or when a batch hangs and another goroutine takes over.
+func (n *node) run(runner int, batch []*Call) {
+	if batch == nil {
+		batch = n.next(nil, runner)
+	}
+	for ; len(batch) > 0; batch = n.next(batch[:0], runner) {
+		if abandoned := n.send(&flight{calls: batch, runner: runner}); abandoned {
 			return
 		}
-		if abandoned := n.send(&flight{calls: batch}); abandoned {
-			return
+		if len(batch) >= 2*minOverlapCalls && n.remote.overlapper != nil {
+			n.testOverlap()
 		}
 		if len(batch) > 1 && !n.hasFullBatch() {
 			// The callers just answered often ask again at once. Letting them run
@@ -131,6 +133,7 @@ func (n *node) run() {
 		}
 		clear(batch)
 	}
+	n.remote.runners.Done()
 }
 
 func (n *node) hasFullBatch() bool {
@@ -140,17 +143,18 @@ func (n *node) hasFullBatch() bool {
 	return len(n.queue) >= maxBatchClaims
 }
 
-// next waits for calls to send. It returns none once the store has closed or the node has retired.
-func (n *node) next(batch []*Call) []*Call {
-	if n.failures >= failuresToOpen {
+// next waits for calls to send. It returns none if the runner is to end.
+func (n *node) next(batch []*Call, runner int) []*Call {
+	// One of two runners ends at a failure, so the breaker opens only on one that is alone.
+	if n.failures.Load() >= failuresToOpen {
 		if probe := n.awaitProbe(); probe != nil {
 			return append(batch, probe)
 		}
 	}
 	for {
-		batch = n.pop(batch)
-		if len(batch) > 0 {
-			return batch
+		popped, alone := n.pop(batch, runner)
+		if len(popped) > 0 || !alone {
+			return popped
 		}
 		var unused <-chan time.Time
 		if n.remote.partitioner != nil {
@@ -159,7 +163,8 @@ func (n *node) next(batch []*Call) []*Call {
 		select {
 		case <-n.wake:
 		case <-n.remote.closing:
-			return n.pop(batch)
+			popped, _ = n.pop(batch, runner)
+			return popped
 		case <-unused:
 			if n.retire() {
 				return nil
@@ -189,21 +194,28 @@ func (n *node) retire() bool {
 }
 
 // pop moves the oldest calls that are still wanted into batch.
-func (n *node) pop(batch []*Call) []*Call {
+func (n *node) pop(batch []*Call, runner int) (_ []*Call, alone bool) {
 	n.sender <- struct{}{}
 	defer func() { <-n.sender }()
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if n.overlap.running {
+		n.catchUp()
+		return n.moveApart(batch, runner), false
+	}
 	n.gather(false)
 	keys := keyRoom{most: n.remote.mostKeys}
-	batch, claims := moveWanted(batch, 0, &n.queue, n.remote.largestBatch, &keys)
+	batch, claims := n.share(batch, runner)
+	if !n.overlap.running {
+		batch, claims = moveWanted(batch, claims, &n.queue, n.remote.largestBatch, &keys)
+	}
 	batch, _ = moveWanted(batch, claims, &n.spare, maxBatchClaims, &keys)
 	if len(batch) > 0 {
 		n.lastWasLone = len(batch) == 1
 		n.gather(n.outage == nil)
 	}
-	n.idle = len(batch) == 0 && n.lastWasLone && n.failures == 0
-	return batch
+	n.idle = len(batch) == 0 && n.lastWasLone && n.failures.Load() == 0
+	return batch, true
 }
 
 // moveWanted adds calls from a queue to a batch of some claims, up to most claims in all.

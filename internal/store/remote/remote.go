@@ -41,6 +41,7 @@ type Remote struct {
 	slotter        HashSlotter
 	progress       ProgressReporter
 	stretcher      Stretcher
+	overlapper     Overlapper
 	tags           slotTags
 	keepsDeadlines bool
 	largestBatch   int
@@ -79,8 +80,9 @@ func New(executor Executor, cfg Config) *Remote {
 	r.slotter, _ = executor.(HashSlotter)
 	r.progress, _ = executor.(ProgressReporter)
 	r.stretcher, _ = executor.(Stretcher)
-	if keeper, ok := executor.(DeadlineKeeper); ok {
-		r.keepsDeadlines = keeper.KeepsDeadlines()
+	if keeper, ok := executor.(DeadlineKeeper); ok && keeper.KeepsDeadlines() {
+		r.keepsDeadlines = true
+		r.overlapper, _ = executor.(Overlapper)
 	}
 	r.largestBatch = maxBatchClaims
 	if batcher, ok := executor.(LargeBatcher); ok && batcher.TakesLargeBatches() {

@@ -39,7 +39,7 @@ func (n *node) watch(ctx context.Context, cancel context.CancelFunc, f *flight) 
 	for _, call := range f.calls {
 		call.answer(n.remote.timedOut)
 	}
-	n.run()
+	n.run(f.runner, nil)
 }
 
 // awaitOwnDelay takes as long as this process now needs to notice an answer. It
@@ -80,7 +80,9 @@ func (n *node) addSilence(f *flight, step time.Duration, expired bool) (left tim
 		f.silence, n.answeredAt, step = 0, n.silence, 0
 	}
 	f.silence += step
-	n.silence += step
+	if f.runner == 0 || !n.overlap.running {
+		n.silence += step
+	}
 	waiting := func(call *Call) bool { return n.silence-max(call.queuedAt, n.answeredAt) < r.CurrentTimeout() }
 	for _, queue := range []*[]*Call{&n.queue, &n.spare} {
 		overdue := slices.IndexFunc(*queue, waiting)
