@@ -80,12 +80,20 @@ func (l *Limiter) WithPolicy(policy Policy) (*Limiter, error) {
 }
 
 // Take spends n tokens if they are available, and otherwise nothing.
-func (l *Limiter) Take(ctx context.Context, key string, n int64) (d Decision, err error) {
+func (l *Limiter) Take(ctx context.Context, key string, n int64) (_ Decision, err error) {
+	var e Event
+	err = l.take(ctx, key, n, &e)
+	return e.Decision, err
+}
+
+// take keeps Take small enough to be inlined, which spares its caller a copy of the Decision.
+//
+//go:noinline
+func (l *Limiter) take(ctx context.Context, key string, n int64, e *Event) error {
 	if l.inFlight {
-		return d, errNeedsAcquire
+		return errNeedsAcquire
 	}
-	err = l.decide(ctx, key, meter.Op{Verb: meter.Take, N: n}, &d)
-	return d, err
+	return l.decide(ctx, key, meter.Op{Verb: meter.Take, N: n}, e)
 }
 
 // Peek answers as Take would, and changes nothing. A peek of 0 just reads.
@@ -120,14 +128,15 @@ func (l *Limiter) Wait(ctx context.Context, key string, n int64) error {
 // this store's earlier callers. A refusal is a Decision, and not an error.
 //
 // Under any other policy, Acquire reserves n tokens and sleeps until they are due.
-func (l *Limiter) Acquire(ctx context.Context, key string, n int64, maxWait time.Duration) (d Decision, err error) {
-	err = l.decide(ctx, key, meter.Op{Verb: meter.Take, N: n, Time: core.MicrosDown(maxWait)}, &d)
-	if err == nil && d.Allowed() {
-		if err = d.results().Wait(ctx); err != nil {
+func (l *Limiter) Acquire(ctx context.Context, key string, n int64, maxWait time.Duration) (Decision, error) {
+	var e Event
+	err := l.decide(ctx, key, meter.Op{Verb: meter.Take, N: n, Time: core.MicrosDown(maxWait)}, &e)
+	if results := e.Decision.results(); err == nil && results.Allowed() {
+		if err = results.Wait(ctx); err != nil {
 			return Decision{}, err
 		}
 	}
-	return d, err
+	return e.Decision, err
 }
 
 // Charge always spends n tokens, into debt.
@@ -172,24 +181,24 @@ func (l *Limiter) Delete(ctx context.Context, key string) error {
 
 var errNeedsAcquire = errors.New("sluice: the slots of an in-flight limit are taken with Acquire or TakeAll, and given back with Decision.Release")
 
-func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (d Decision, err error) {
+func (l *Limiter) do(ctx context.Context, key string, op meter.Op) (Decision, error) {
 	// The caller would not know to release its slots, and a refund or a credit would free those of others.
 	if l.inFlight && (op.Verb.Has(meter.Spends|meter.Returns) || op.Verb == meter.Credit) {
-		return d, errNeedsAcquire
+		return Decision{}, errNeedsAcquire
 	}
-	err = l.decide(ctx, key, op, &d)
-	return d, err
+	var e Event
+	err := l.decide(ctx, key, op, &e)
+	return e.Decision, err
 }
 
-// decide fills in a zero Decision, which is too large to hand up through each call.
-func (l *Limiter) decide(ctx context.Context, key string, op meter.Op, d *Decision) error {
-	store := l.config.Store.core()
+// decide fills in the Decision of a zero Event. A Decision is large, so it is made where the observer needs it.
+func (l *Limiter) decide(ctx context.Context, key string, op meter.Op, e *Event) error {
+	store, results := l.config.Store.core(), e.Decision.results()
 	start := store.Uptime()
-	err := l.budget.Do(ctx, key, op, (*[1]core.Result)(d.results()), start)
+	err := l.budget.Do(ctx, key, op, (*[1]core.Result)(results), start)
 	if err == nil && l.config.Observer != nil && op.Verb.Has(meter.Observed) {
-		// Calling these inside the Event literal would copy the Decision once more.
-		elapsed, allowed := store.Elapsed(start), d.results().Allowed()
-		l.config.Observer(Event{Name: l.config.Name, Key: key, Allowed: allowed, Decision: *d, Elapsed: elapsed})
+		e.Name, e.Key, e.Allowed, e.Elapsed = l.config.Name, key, results.Allowed(), store.Elapsed(start)
+		l.config.Observer(*e)
 	}
 	return err
 }

@@ -50,12 +50,12 @@ func (l *Limit) firstProgress(t Instant) int64 {
 	}
 }
 
-// refill brings b to t, which is elapsed after b's own time.
-func (l *Limit) refill(b *Balance, elapsed int64, t Instant) {
+// refill returns b at t, which is elapsed after b's own time.
+func (l *Limit) refill(b Balance, elapsed int64, t Instant) Balance {
 	var gained int64
 	if l.Kind.Has(Continuous) {
 		if b.Tokens >= l.Capacity {
-			return
+			return b
 		}
 		gained, b.Progress = mulAddDiv(elapsed, l.Tokens, b.Progress, l.Period)
 	} else if late := l.reading(t) - b.Progress; late >= 0 && l.Kind.Has(Stepped) {
@@ -63,7 +63,8 @@ func (l *Limit) refill(b *Balance, elapsed int64, t Instant) {
 		b.Progress += periods * l.Period
 		gained = mulAdd(periods, l.Tokens, 0)
 	}
-	l.topUp(b, gained)
+	l.topUp(&b, gained)
+	return b
 }
 
 // refilledSince reports whether b's present period began after t.

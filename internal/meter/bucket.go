@@ -66,6 +66,9 @@ func (s *State) unshare() {
 	}
 }
 
+// Inlined, this would make unshare too large to be inlined itself.
+//
+//go:noinline
 func (s *State) copyRest() { s.setRest(slices.Clone(s.list()), slices.Clone(s.dropped())) }
 
 // Create makes b a new bucket under p.

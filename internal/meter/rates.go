@@ -26,19 +26,20 @@ func (s *State) balance(i int) Balance {
 	return Balance{pair[0], pair[1]}
 }
 
-func (s *State) setBalance(i int, b Balance) { *s.pair(i) = [2]int64{b.Tokens, b.Progress} }
+func (s *State) setBalance(i int, b Balance) {
+	pair := s.pair(i)
+	pair[0], pair[1] = b.Tokens, b.Progress
+}
 
 func (b *Bucket) refillRates(elapsed int64, now Instant) {
 	b.unshare()
 	limits := b.Policy.Limits
 	for i := range limits {
-		balance := b.balance(i)
-		limits[i].refill(&balance, elapsed, now)
-		b.setBalance(i, balance)
+		b.setBalance(i, limits[i].refill(b.balance(i), elapsed, now))
 	}
 	if all := b.dropped(); all != nil {
 		for i := range all {
-			all[i].refill(&all[i].balance, elapsed, now)
+			all[i].balance = all[i].refill(all[i].balance, elapsed, now)
 		}
 		b.setDropped(b.worthKeeping(all))
 	}
@@ -137,10 +138,8 @@ func (b *Bucket) TakeOne(now Instant) bool {
 		b.refillRates(elapsed, now)
 	}
 	count := len(b.Policy.Limits)
-	for i := range count {
-		if b.pair(i)[0] < 1 || b.Pause > 0 {
-			return false
-		}
+	if b.Pause > 0 || b.Numbers[0] < 1 || count > 1 && b.Available() < 1 {
+		return false
 	}
 	b.unshare()
 	for i := range count {

@@ -1,6 +1,10 @@
 package memory
 
-import "github.com/sluice/sluice/internal/store/claim"
+import (
+	"runtime"
+
+	"github.com/sluice/sluice/internal/store/claim"
+)
 
 // groupSlots is what one step of a sweep checks. A table is whole groups.
 const groupSlots = 8
@@ -28,7 +32,11 @@ func (t *table) find(id *identity, profile *claim.Profile) int {
 	if t.count == 0 {
 		return -1
 	}
-	for i := t.home(id.hash); !t.slots[i].empty(); i = t.next(i) {
+	home := t.home(id.hash)
+	// A search often goes on to the next slots. Reading them now has their cache misses overlap.
+	second := t.next(home)
+	runtime.KeepAlive(t.slots[second].hash + t.slots[t.next(second)].hash)
+	for i := home; !t.slots[i].empty(); i = t.next(i) {
 		if e := &t.slots[i]; e.hash == id.hash && e.key == id.key && (e.profile() == profile || e.profile().Name == profile.Name) {
 			return i
 		}
