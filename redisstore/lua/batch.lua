@@ -66,16 +66,15 @@ for k = 1, missing and call('EXISTS', unpack(missing)) > 0 and #KEYS or 0 do
   reply[k] = reply[k] or call('EXISTS', KEYS[k]) == 1 and 0
 end
 
--- A bucket is false if it cannot be read. group has the claims of a take-all, until its last.
-local buckets, group, size, readable = {}, nil, 0, true
+-- A bucket is what the reply has until it is read, and then nil if it cannot be. group has the claims of a take-all, until its last.
+local buckets, group, size, readable = {unpack(reply)}, nil, 0, true
 while offset <= claimsEnd do
   local k, p, calendar, verb, more, times, n, time, paid
   k, p, calendar, verb, more, times, n, time, paid, offset = unpackAt('<HHHBBHddd', claims, offset)
-  local bucket, policy = buckets[k], policies[p]
-  if bucket == nil then
+  local bucket, policy, data = buckets[k], policies[p], reply[k]
+  if bucket == data then
     -- All of a batch happens at one instant, so each bucket is read once.
-    local data = reply[k]
-    bucket = not data and {nil, nil, policy = false, at = 0, pause = 0, changed = false} or data ~= 0 and policy.read(data, policy) or false
+    bucket = not data and {nil, nil, policy = false, at = 0, pause = 0, changed = false} or data ~= 0 and policy.read(data, policy) or nil
     buckets[k] = bucket
   end
   -- Go alone answers a claim that only reads, from the bytes in the reply.
@@ -118,15 +117,17 @@ while offset <= claimsEnd do
 end
 
 -- Records of one policy tend to have the same lifetime, and turning a number into text is slow.
-local millis, texts = nil, {}
+local lastMillis, text
 for k = 1, #KEYS do
   local bucket = buckets[k]
   if bucket and bucket.changed and bucket.policy then
     local ahead, data, life = bucket.at - now, bucket.policy.write(bucket)
     life = life + (ahead < meter.MaxClockGap and ahead or meter.MaxClockGap) + 999
-    millis = (life - life % 1000) / 1000
-    texts[millis] = texts[millis] or string.format('%d', millis)
-    call('SET', KEYS[k], data, 'PX', texts[millis])
+    local millis = (life - life % 1000) / 1000
+    if millis ~= lastMillis then
+      lastMillis, text = millis, string.format('%d', millis)
+    end
+    call('SET', KEYS[k], data, 'PX', text)
   elseif bucket and bucket.changed then
     call('DEL', KEYS[k])
   end

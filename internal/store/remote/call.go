@@ -65,13 +65,14 @@ type Call struct {
 	postponed bool
 	// queuedAt is the node's silence clock when the call arrived.
 	queuedAt time.Duration
+	// due is the uptime at which its caller stops waiting, or 0 if only the store's silence ends that.
+	due time.Duration
 	// older is the call before it in an intake.
 	older *Call
 
 	// answered is set by whoever ends the caller's wait first.
 	answered atomic.Bool
 	result   chan error
-	timer    *time.Timer
 	fate     fate
 }
 
@@ -90,17 +91,18 @@ func (c *Call) onSlots() bool { return c.slots }
 // wanted reports whether a queued call is still to be sent.
 func (c *Call) wanted() bool { return c.durable || !c.answered.Load() }
 
-// await returns the call's answer, or tooLate if none comes within patience.
-func (c *Call) await(ctx context.Context, patience time.Duration, tooLate error) error {
-	c.timer.Reset(patience)
-	defer c.timer.Stop()
-	select {
-	case err := <-c.result:
-		return err
-	case <-c.timer.C:
-		c.answer(tooLate)
-	case <-ctx.Done():
-		c.answer(ctx.Err())
+// timed reports whether an alarm must end the call's wait.
+func (c *Call) timed() bool { return c.due != 0 && !c.answered.Load() }
+
+// await returns the call's answer, which its node's alarm gives if the store does not.
+func (c *Call) await(ctx context.Context) error {
+	if !c.answered.Load() && ctx.Done() != nil {
+		select {
+		case err := <-c.result:
+			return err
+		case <-ctx.Done():
+			c.answer(ctx.Err())
+		}
 	}
 	// If the store answered at the same moment, its tokens are spent and its answer stands.
 	return <-c.result

@@ -43,7 +43,7 @@ func (r *Remote) Deliver(ctx context.Context, sender int64, deliveries []*Delive
 		calls[i] = &Call{
 			Claims: []claim.Claim{{Profile: d.Profile, Op: d.Op}, {Profile: receipts[period], Op: meter.Op{Verb: meter.Reserve, N: d.Number}}},
 			Keys:   []string{d.Key, r.receiptKey(sender, d.Key)},
-			ids:    make([]bucketID, 2), result: make(chan error, 1), timer: time.NewTimer(r.Timeout),
+			ids:    make([]bucketID, 2), result: make(chan error, 1), due: r.dueAfter(r.longestWait()),
 		}
 		if d.Listener != nil {
 			calls[i].Claims[0].Witness = &claim.Witness{Listener: d.Listener, Pooled: true}
@@ -52,7 +52,7 @@ func (r *Remote) Deliver(ctx context.Context, sender int64, deliveries []*Delive
 	}
 	for i, call := range calls {
 		d := deliveries[i]
-		if d.Err = call.await(ctx, r.longestWait(), r.overloaded); d.Err == nil {
+		if d.Err = call.await(ctx); d.Err == nil {
 			d.Outcome = call.Claims[0].Outcome
 		}
 	}

@@ -55,7 +55,9 @@ func (n *node) send(f *flight) (abandoned bool) {
 	watchdog.Stop()
 
 	n.mu.Lock()
-	f.landed = true
+	if f.landed = true; !f.abandoned && !f.direct {
+		n.alarm.sent[f.runner] = n.alarm.sent[f.runner][:0]
+	}
 	if err == nil && !f.abandoned {
 		n.answeredAt = n.silence
 	}

@@ -53,6 +53,7 @@ type node struct {
 	// answeredAt is that clock's reading at the store's last answer.
 	answeredAt time.Duration
 	overlap    overlap
+	alarm      alarm
 
 	// hung counts the batches that were given up and have not returned.
 	hung atomic.Int32
@@ -67,6 +68,7 @@ type node struct {
 
 func startNode(r *Remote, name string) *node {
 	n := &node{remote: r, name: name, wake: make(chan struct{}, 1), sender: make(chan struct{}, 1)}
+	n.alarm.at.Store(int64(notDue))
 	r.runners.Add(1)
 	go n.run(0, nil)
 	return n
@@ -92,7 +94,9 @@ func (n *node) push(call *Call, direct bool) (idle *node, err error) {
 	case direct && n.idle && waiting == 0 && trySend(n.sender):
 		return n, nil
 	}
-	call.queuedAt = n.silence
+	if call.queuedAt = n.silence; call.timed() {
+		n.setAlarm(call.due)
+	}
 	if call.spare {
 		n.spare = append(n.spare, call)
 	} else {
@@ -211,6 +215,7 @@ func (n *node) pop(batch []*Call, runner int) (_ []*Call, alone bool) {
 	}
 	batch, _ = moveWanted(batch, claims, &n.spare, maxBatchClaims, &keys)
 	if len(batch) > 0 {
+		n.alarm.sent[runner] = append(n.alarm.sent[runner][:0], batch...)
 		n.lastWasLone = len(batch) == 1
 		n.gather(n.outage == nil)
 	}

@@ -96,6 +96,7 @@ func (n *node) moveApart(batch []*Call, runner int) []*Call {
 		return nil
 	}
 	o.keys[runner].reset(batch)
+	n.alarm.sent[runner] = append(n.alarm.sent[runner][:0], batch...)
 	// The calls that stay close ranks towards the rest of the queue.
 	gone, moved := seen, len(batch)
 	for i := seen - 1; i >= 0; i-- {

@@ -94,7 +94,7 @@ func New(executor Executor, cfg Config) *Remote {
 	if cfg.RefusalCache {
 		r.refusals = &refusalCache{clock: cfg.Local}
 	}
-	r.calls.New = func() any { return &Call{result: make(chan error, 1), timer: time.NewTimer(cfg.Timeout)} }
+	r.calls.New = func() any { return &Call{result: make(chan error, 1)} }
 	return r
 }
 
@@ -186,19 +186,11 @@ func (r *Remote) count(err error) error {
 // on a copy, so a caller can leave while it is in flight.
 func (r *Remote) send(ctx context.Context, claims []claim.Claim, patience time.Duration) error {
 	call := r.newCall(claims)
+	call.due = r.dueAfter(patience)
 	if idle := r.submit(call, r.mayGoDirect(ctx, patience)); idle != nil {
 		idle.sendDirect(call)
 	}
-	var err error
-	switch {
-	case call.answered.Load():
-		err = <-call.result
-	case call.spare:
-		err = call.await(ctx, patience, errNoRoom)
-	default:
-		err = call.await(ctx, patience, r.overloaded)
-	}
-	if err != nil {
+	if err := call.await(ctx); err != nil {
 		if IsFailure(err) {
 			err = failedCall{err, call.Keys, &call.fate}
 		}
@@ -266,6 +258,7 @@ func (r *Remote) node(name string) *node {
 func (r *Remote) push(name string, call *Call, direct bool) (idle *node, err error) {
 	if n := r.node(name); n != nil && !r.closed.Load() {
 		if !call.spare && n.intake.offer(call) {
+			n.alarmBy(call)
 			return nil, nil
 		} else if idle, err = n.push(call, direct); !errors.Is(err, errGone) {
 			return idle, err
