@@ -16,7 +16,7 @@ import (
 // changelogSteps are those that the release's samples need.
 var changelogSteps = strings.NewReplacer(
 	"      audience: the-app-client-id\n", "      audience: the-app-client-id\n      shares_users: true\n",
-	"  replicas: 2                   # how many you run\n", "  replicas: 2\n  key_secret: ${env:KEY_SECRET}\n",
+	"  replicas: 2                   # how many you run\n", "  replicas: 2\n  key_secret: "+aSecret+"\n",
 	"    jwks_url: \"${env:JWKS_URL}\"\n", "    jwks_url: \"${env:JWKS_URL}\"\n    issuer: any\n    audience: any\n",
 )
 

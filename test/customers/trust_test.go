@@ -129,30 +129,33 @@ func TestAnUnknownIDThatCouldBeAnAPIKeyIsRefused(t *testing.T) {
 		{service.identity(), "api_key", "503 503 503 200 200 503 200"},
 		{"identity: {trust_ids: true}", "ip", "200 200 200 200 200 200 200"},
 	} {
-		decisions, store := testserver.FreeAddr(t), "file:"+filepath.Join(t.TempDir(), "s.db")
-		g := serve(t, 1, fmt.Sprintf("%s\nstore: %q\nusage: {}\ndecisions: {listen: '%s'}\nrules: {api: {key: %s, limit: 9/month}}", c.identity, store, decisions, c.ruleKey))[0]
-		var statuses []string
-		var answers string
-		for _, key := range []string{
-			"api_key:" + long, "api_key:Bearer " + long, "api_key:acme + api_key:" + long,
-			"api_key:acme", "api_key:sha256-" + strings.Repeat("0", 64), "api_key:a-listed-and-long-id", "marked-listed-key",
-		} {
-			answer := call("http://"+decisions+"/v1/take", fmt.Sprintf(`{"claims": [{"rule": "api", "key": %q}]}`, key))
-			statuses, answers = append(statuses, answer[:3]), answers+answer
-		}
-		expect(t, "the statuses under "+c.identity, strings.Join(statuses, " "), c.statuses)
-		if strings.Contains(c.identity, "trust_ids") {
-			continue
-		}
-		for _, key := range []string{"api_key:" + long, "api_key:" + long + " + team:7"} {
-			credit := g.TryAdmin(http.MethodPost, "/v1/buckets/credit", map[string]any{"rule": "api", "key": key, "tokens": 1})
-			override := g.TryAdmin(http.MethodPut, "/v1/overrides", map[string]any{"rule": "api", "key": key, "limit": "1/s"})
-			expect(t, "the admin API's statuses", fmt.Sprint(credit.Status, override.Status), "400 400")
-			answers += credit.Body + override.Body
-		}
-		answers += g.Admin(http.MethodGet, "/v1/usage", nil, nil)
-		g.Stop(syscall.SIGTERM)
-		expect(t, "the secret is kept or shown under "+c.identity, strings.Contains(answers+g.Output()+dump(t, store), long), false)
+		t.Run("", func(t *testing.T) {
+			t.Parallel()
+			decisions, store := testserver.FreeAddr(t), "file:"+filepath.Join(t.TempDir(), "s.db")
+			g := serve(t, 1, fmt.Sprintf("%s\nstore: %q\nusage: {}\ndecisions: {listen: '%s'}\nrules: {api: {key: %s, limit: 9/month}}", c.identity, store, decisions, c.ruleKey))[0]
+			var statuses []string
+			var answers string
+			for _, key := range []string{
+				"api_key:" + long, "api_key:Bearer " + long, "api_key:acme + api_key:" + long,
+				"api_key:acme", "api_key:sha256-" + strings.Repeat("0", 64), "api_key:a-listed-and-long-id", "marked-listed-key",
+			} {
+				answer := call("http://"+decisions+"/v1/take", fmt.Sprintf(`{"claims": [{"rule": "api", "key": %q}]}`, key))
+				statuses, answers = append(statuses, answer[:3]), answers+answer
+			}
+			expect(t, "the statuses under "+c.identity, strings.Join(statuses, " "), c.statuses)
+			if strings.Contains(c.identity, "trust_ids") {
+				return
+			}
+			for _, key := range []string{"api_key:" + long, "api_key:" + long + " + team:7"} {
+				credit := g.TryAdmin(http.MethodPost, "/v1/buckets/credit", map[string]any{"rule": "api", "key": key, "tokens": 1})
+				override := g.TryAdmin(http.MethodPut, "/v1/overrides", map[string]any{"rule": "api", "key": key, "limit": "1/s"})
+				expect(t, "the admin API's statuses", fmt.Sprint(credit.Status, override.Status), "400 400")
+				answers += credit.Body + override.Body
+			}
+			answers += g.Admin(http.MethodGet, "/v1/usage", nil, nil)
+			g.Stop(syscall.SIGTERM)
+			expect(t, "the secret is kept or shown under "+c.identity, strings.Contains(answers+g.Output()+dump(t, store), long), false)
+		})
 	}
 }
 
