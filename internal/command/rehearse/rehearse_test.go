@@ -47,7 +47,7 @@ func TestEachExampleHasTestsThatReachAllItsRules(t *testing.T) {
 
 func TestABrokenRuleFailsWithItsCause(t *testing.T) {
 	for _, c := range []struct{ example, from, to, want string }{
-		{"login", "limit: 5/15m", "limit: 6/15m", "sluice_test.yaml:6: FAILED: only failed logins count|status: expected 429, got 200|6 per 15m, from the rule's own limit (sluice.yaml:13)"},
+		{"login", "limit: 5/15m", "limit: 6/15m", "sluice_test.yaml:6: FAILED: only failed logins count|status: expected 429, got 200|6 per 15m, from the rule's own limit (sluice.yaml:14)"},
 		{"login", "5/15m\n    refund_on: [2xx]", "5/15m", "(time 6 of 10)|outcome: expected allowed, got refused|guesses"},
 		{"login", "5 in any 10m", "5/10m", "the rule that refuses: expected codes, got none"},
 		{"plans", " with overage 500000", "", "expected allowed, got refused|from the plan pro (sluice.yaml:23)"},
