@@ -165,7 +165,7 @@ paths:
         required: true
         content:
           application/json:
-            schema:
+            schema: &described
               type: object
               required: [method, target]
               additionalProperties: false
@@ -194,6 +194,55 @@ paths:
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "413": {$ref: "#/components/responses/TooLarge"}
+  /v1/late/take:
+    post:
+      operationId: lateTake
+      tags: [decisions]
+      summary: Count a take that a client has admitted while Sluice was down
+      description: Only quotas, rolling windows and the ledger count it, whatever their balance.
+      security: *decisionsSecurity
+      parameters: *once
+      requestBody: {$ref: "#/components/requestBodies/Claims"}
+      responses: &lateResponses
+        "200":
+          description: It is counted, unless unavailable
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [allowed, remaining, retry_after_ms, degraded, unavailable]
+                properties:
+                  allowed: {type: boolean}
+                  remaining: {type: integer, format: int64}
+                  retry_after_ms: {type: integer, format: int64, nullable: true}
+                  degraded: {type: boolean}
+                  unavailable: {type: boolean}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NoSuchRule"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/OtherCall"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/late/admit:
+    post:
+      operationId: lateAdmit
+      tags: [decisions]
+      summary: The same, for a request that a middleware has admitted
+      description: The response settles the cost. Rules that need the body are left out.
+      security: *decisionsSecurity
+      parameters: *once
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [request, response]
+              additionalProperties: false
+              properties:
+                request: *described
+                response: {type: object, additionalProperties: false, properties: {status: {type: integer}, headers: *pairs, left: {type: boolean}}}
+      responses: *lateResponses
 
   /v1/check:
     get:

@@ -86,6 +86,8 @@ type derivation struct {
 	ended bool
 	// grant is the key of the grant that pays, if one does.
 	grant string
+	// lasting is set for the part of base that a late charge spends.
+	lasting bool
 }
 
 func (d *derivation) byBilling() bool {

@@ -15,12 +15,14 @@ rules: |
     slots: {key: ip, limit: 1 in flight}
     queue: {key: ip, limit: 1 in flight, max_wait: 10s}
     paced: {key: ip, limit: 1/700ms, max_wait: 10s}
+    sold: {key: api_key, limit: [3/day, 100/month], settle_header: X-Cost, refund_on: [5xx]}
     plenty: {key: ip, limit: 1000000/s}
   routes:
     - {match: /app/quota, upstream: UPSTREAM, rules: [quota]}
     - {match: /app/pages, rules: [pages]}
     - {match: /app/login, rules: [failures]}
     - {match: /app/work, rules: [work]}
+    - {match: /app/sold, rules: [sold, slots]}
     - {match: /app/slots, rules: [slots]}
     - {match: /app/queue, rules: [queue]}
     - {match: /app/paced, rules: [paced]}
@@ -113,7 +115,7 @@ cases:
       - {request: GET /strict/plenty, times: 10, timeouts: 1, want: "503", has: ["Retry-After: 1"]}
       - {call: "take?strict=1", claims: [{rule: plenty, key: k}], timeouts: 1, is: {allowed: false, unavailable: true}}
       - {sluice: thaw}
-      - {call: peek, claims: [{rule: users, token: $TOKEN}], eventually: true, is: {remaining: 3, degraded: false}}
+      - {call: peek, claims: [{rule: users, token: $TOKEN}], eventually: true, is: {remaining: 2, degraded: false}}
       - {request: GET /app/slots, eventually: true, want: 200·0}
 
   - name: a Sluice that has no room for a connection is not down
@@ -129,4 +131,16 @@ cases:
       - {request: POST /app/login, body: '{"email": "bo"}', timeouts: 0, want: "200", has: ['degraded=true plan= body={"email": "bo"}']}
       - {call: refund, claims: [{rule: users, token: $TOKEN, cost: 5}], timeouts: 0, is: {unavailable: true}}
       - {sluice: restart}
-      - {call: peek, claims: [{rule: users, token: $TOKEN}], eventually: true, is: {remaining: 8, degraded: false}}
+      - {call: peek, claims: [{rule: users, token: $TOKEN}], eventually: true, is: {remaining: 7, degraded: false}}
+
+  - name: what is admitted while Sluice is down counts under quotas, at its real cost, and under no rate
+    steps:
+      - {sluice: stop}
+      - {call: take, claims: [{rule: sold, api_key: $KEY, cost: 60}, {rule: slots, key: late}], is: {allowed: true, degraded: true}}
+      - {call: "take?strict=1", claims: [{rule: sold, api_key: $KEY}], is: {allowed: false}}
+      - {request: "GET /app/sold?status=502", headers: {X-API-Key: $KEY}, want: 502 502}
+      - {request: GET /app/sold, headers: {X-API-Key: $KEY}, want: 200 200}
+      - {request: "GET /app/sold?cost=36", headers: {X-API-Key: $KEY}, want: "200"}
+      - {sluice: restart}
+      - {call: peek, claims: [{rule: sold, api_key: $KEY}], eventually: true, is: {remaining: 2, degraded: false}}
+      - {call: peek, claims: [{rule: slots, key: late}], is: {allowed: true}}

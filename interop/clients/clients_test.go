@@ -187,6 +187,7 @@ func (p *pair) run(t *testing.T, s *step) (fault string) {
 		}()
 	case s.Sluice == "stop" && p.full != nil:
 		p.full.Close()
+		p.full = nil
 	case s.Sluice == "stop":
 		p.sluice.Stop(syscall.SIGTERM)
 	case s.Sluice == "restart":

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 
-import { endpoints } from "./client.js";
-import { Call, Silence, SluiceError } from "./wire.js";
+import { internals } from "./client.js";
+import { Call, mayHaveRun, Silence, SluiceError } from "./wire.js";
 
 /** A handler keeps its slots for this long after its client has left. */
 const LINGER_MS = 30_000;
@@ -29,12 +29,12 @@ const UNAVAILABLE = {
  * @returns {(req: Request, res: Response, next: (error?: unknown) => void) => void}
  */
 export function middleware(client) {
-  const endpoint = endpoints.get(client);
-  if (!endpoint) {
+  const parts = internals.get(client);
+  if (!parts) {
     throw new TypeError("the middleware needs a Client");
   }
   return (req, res, next) => {
-    admit(endpoint, req, res).then((ruling) => {
+    admit(parts, req, res).then((ruling) => {
       for (const [name, value] of ruling.headers) {
         res.appendHeader(name, value);
       }
@@ -50,15 +50,26 @@ export function middleware(client) {
   };
 }
 
-/** @param {Endpoint} endpoint @param {Request} req @param {Response} res @returns {Promise<Ruling>} */
-async function admit(endpoint, req, res) {
+/** @param {import("./client.js").Internals} parts @param {Request} req @param {Response} res @returns {Promise<Ruling>} */
+async function admit({ endpoint, reportLate }, req, res) {
   const whenDown = endpoint.refuseWhenDown ? UNAVAILABLE : { allowed: true, degraded: true, headers: [] };
   // A pipelined request waits for its turn. Until then it would hold a connection, and could not tell that its client had left.
   if (!res.socket) {
     await once(res, "socket");
   }
+  const length = req.headers["transfer-encoding"] ? -1 : Math.min(Number(req.headers["content-length"] ?? 0), Number.MAX_SAFE_INTEGER);
+  const request = { method: req.method, target: req.originalUrl ?? req.url, peer: req.socket.remoteAddress, headers: pairs(req.rawHeaders), length };
+  const unseen = () => {
+    if (whenDown.allowed) {
+      res.once("close", () => {
+        const headers = Object.entries(res.getHeaders()).map(([name, value]) => [name, String(value)]);
+        reportLate({ request, response: { status: res.statusCode, headers, left: !res.writableFinished } });
+      });
+    }
+    return whenDown;
+  };
   if (req.socket.destroyed || endpoint.paused) {
-    return req.socket.destroyed ? UNAVAILABLE : whenDown;
+    return req.socket.destroyed ? UNAVAILABLE : unseen();
   }
   const call = new Call(endpoint, "/v1/admit");
   const hangUp = () => call.request.destroy();
@@ -67,8 +78,7 @@ async function admit(endpoint, req, res) {
   let line;
   res.once("close", hangUp);
   try {
-    const length = req.headers["transfer-encoding"] ? -1 : Math.min(Number(req.headers["content-length"] ?? 0), Number.MAX_SAFE_INTEGER);
-    call.say({ method: req.method, target: req.originalUrl ?? req.url, peer: req.socket.remoteAddress, headers: pairs(req.rawHeaders), length });
+    call.say(request);
     while ((line = await call.hear()).read) {
       call.say(await nextPiece(req, read));
     }
@@ -78,7 +88,10 @@ async function admit(endpoint, req, res) {
       throw cause;
     }
     // A client can break the call by leaving or by a slow upload, which must not pass for an outage.
-    return line?.read || req.socket.destroyed || !endpoint.isDownAfter(cause) ? UNAVAILABLE : whenDown;
+    if (line?.read || req.socket.destroyed || !endpoint.isDownAfter(cause)) {
+      return UNAVAILABLE;
+    }
+    return mayHaveRun(cause) ? whenDown : unseen();
   } finally {
     res.off("close", hangUp);
     putBack(req, read);

@@ -16,6 +16,9 @@ export class SluiceError extends Error {
 
 export class Silence extends Error {}
 
+/** Reports whether Sluice may have run a call that has failed. @param {any} cause */
+export const mayHaveRun = (cause) => cause.code !== "ECONNREFUSED";
+
 /**
  * @typedef {object} Options
  * @property {string} [token] The decision service's token.

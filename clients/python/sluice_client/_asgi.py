@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ._async import AsyncClient
-from ._calls import Json
+from ._calls import Call, Json
 from ._wire import LAST_CHUNK, Connection, chunk
 
 Message = MutableMapping[str, Any]
@@ -77,11 +77,14 @@ class _Exchange:
         # What Sluice has read of the request, and the application has not.
         self._unread: deque[Message] = deque()
         self._start: Message | None = None
+        # Is set if Sluice has not seen the request, and is to hear of it later. The application may change its scope.
+        self._unseen: Json | None = None
 
     async def admit(self) -> Json:
         client = self._client
         self._ruling = _UNAVAILABLE if client._refuse_when_down else {"allowed": True, "degraded": True, "headers": []}
         if client._is_paused():
+            self._unseen = _describe(self._scope)
             return self._ruling
         try:
             self._connection = await client._begin("/v1/admit", {"Transfer-Encoding": "chunked"}, chunk(_describe(self._scope)))
@@ -99,6 +102,8 @@ class _Exchange:
                 line = await self._connection.hear()
         except OSError as cause:
             self.hang_up()
+            if isinstance(cause, ConnectionRefusedError):
+                self._unseen = _describe(self._scope)
             if not self._unread and client._fail(cause):
                 self._ruling = _UNAVAILABLE
             return self._ruling
@@ -139,7 +144,7 @@ class _Exchange:
     def _finish_start(self, start: Message) -> Message:
         given = [(name, name.decode("latin-1").lower(), value) for name, value in start.get("headers", ())]
         report, hide = ({name.lower() for name in self._ruling.get(which, ())} for which in ("report", "hide"))
-        self._ending |= {"status": start["status"], "headers": [(low, value.decode("latin-1")) for _, low, value in given if low in report]}
+        self._ending |= {"status": start["status"], "headers": [(low, value.decode("latin-1")) for _, low, value in given if low in report or self._unseen]}
         own = {low.encode("latin-1") for _, low, _ in given} - {b"vary"}
         headers = [(name, value) for name, low, value in given if low not in hide]
         return {**start, "headers": headers + [pair for pair in self._limit_headers() if pair[0] not in own]}
@@ -149,6 +154,10 @@ class _Exchange:
 
     async def end(self) -> None:
         """Tells Sluice how the request has ended, once, and waits until its slots are free."""
+        if self._unseen and self._ruling["allowed"]:
+            self._client._queue(Call("late/admit", {"request": self._unseen, "response": self._ending}))
+            self._client._start_retrying()
+            self._unseen = None
         connection = self._connection
         if connection is None or "report" not in self._ruling:
             return

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from ._calls import PAUSE, BaseClient, Call, Claim, Decision, Json, SluiceError
+from ._calls import RETRY_EVERY, BaseClient, Call, Claim, Decision, Json, SluiceError
 from ._wire import Connection
 
 
@@ -46,6 +46,7 @@ class AsyncClient(BaseClient):
         try:
             answer = None if self._is_paused() else await self._send(call)
         except asyncio.CancelledError:
+            call.sent = True
             self._conclude(call, None)
             self._start_retrying()
             raise
@@ -62,6 +63,7 @@ class AsyncClient(BaseClient):
                 connection.close()
                 raise
         except OSError as cause:
+            call.sent = not isinstance(cause, ConnectionRefusedError)
             return self._fail(cause)
         self._idle.append(connection)
         return answer
@@ -104,4 +106,4 @@ class AsyncClient(BaseClient):
             except SluiceError as error:
                 over = self._note_retry(error)
             if not over:
-                await asyncio.sleep(PAUSE)
+                await asyncio.sleep(RETRY_EVERY)

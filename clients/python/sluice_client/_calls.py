@@ -3,6 +3,7 @@
 import errno
 import json
 import logging
+import threading
 import time
 import uuid
 from collections import deque
@@ -14,9 +15,13 @@ Json = dict[str, Any]
 
 # After a failure, calls do not wait for Sluice for this many seconds.
 PAUSE = 1.0
+# Retries come sooner than that, so that no caller has to find out whether Sluice is back.
+RETRY_EVERY = PAUSE / 2
 # Sluice remembers an Idempotency-Key for twice as long as this.
 RETRY_FOR = 1800.0
-MAX_BACKLOG = 10_000
+# The backlog's bytes. Late reports may fill only a part, so that a flood of requests loses no charge.
+MAX_BACKLOG, MAX_LATE = 40 << 20, 32 << 20
+CALL_OVERHEAD = 512
 
 UNAVAILABLE: Json = {"allowed": False, "retry_after_ms": 1000, "degraded": True, "unavailable": True, "headers": {"Retry-After": "1"}}
 
@@ -84,8 +89,11 @@ class Call:
     def __init__(self, verb: str, body: Json) -> None:
         self.path = "/v1/" + verb
         self.body = json.dumps(body).encode()
+        self.size = len(self.body) + CALL_OVERHEAD
+        # A call that was sent may have run, even if it got no answer.
+        self.sent = False
         self.retried = verb not in ("take", "peek")
-        self.headers = {"Idempotency-Key": str(uuid.uuid4())} if verb in ("charge", "refund") else {}
+        self.headers = {"Idempotency-Key": str(uuid.uuid4())} if self.retried and verb != "release" else {}
         self.made = time.monotonic()
 
     @classmethod
@@ -111,6 +119,8 @@ class BaseClient:
             self._headers["Sluice-Token"] = token
         self._paused_until = 0.0
         self._backlog: deque[Call] = deque()
+        self._backlog_lock = threading.Lock()
+        self._backlog_size = self._lost = 0
 
     def _is_paused(self) -> bool:
         return time.monotonic() < self._paused_until
@@ -125,12 +135,26 @@ class BaseClient:
         self._paused_until = time.monotonic() + PAUSE
         return None
 
+    def _queue(self, call: Call) -> None:
+        with self._backlog_lock:
+            if self._backlog_size + call.size <= (MAX_LATE if "/late/" in call.path else MAX_BACKLOG):
+                self._backlog_size += call.size
+                self._backlog.append(call)
+                return
+            self._lost += 1
+        if self._lost.bit_count() == 1:
+            log.error("%d calls are lost so far, since too many await Sluice", self._lost)
+
+    def _dequeue(self) -> Call:
+        with self._backlog_lock:
+            self._backlog_size -= self._backlog[0].size
+            return self._backlog.popleft()
+
     def _conclude(self, call: Call, answer: Json | None) -> Decision:
         if call.retried and (answer is None or answer.get("unavailable")):
-            if len(self._backlog) < MAX_BACKLOG:
-                self._backlog.append(call)
-            else:
-                log.error("a call of %s is lost, since too many await Sluice", call.path)
+            self._queue(call)
+        elif answer is None and call.path == "/v1/take" and not call.sent and not self._refuse_when_down:
+            self._queue(Call("late/take", json.loads(call.body)))
         if answer is None:
             answer = UNAVAILABLE if call.retried or self._refuse_when_down else {"degraded": True}
         known: Json = {k: v for k, v in answer.items() if k in Decision.__dataclass_fields__}
@@ -138,7 +162,7 @@ class BaseClient:
 
     def _next_retry(self) -> Call | None:
         while self._backlog and time.monotonic() - self._backlog[0].made > RETRY_FOR:
-            log.error("a call of %s is lost, since Sluice has not answered for too long", self._backlog.popleft().path)
+            log.error("a call of %s is lost, since Sluice has not answered for too long", self._dequeue().path)
         return self._backlog[0] if self._backlog else None
 
     def _note_retry(self, answer: Json | SluiceError | None) -> bool:
@@ -147,5 +171,5 @@ class BaseClient:
             log.error("a call of %s is lost: %s", self._backlog[0].path, answer)
         elif answer is None or answer.get("unavailable"):
             return False
-        self._backlog.popleft()
+        self._dequeue()
         return True

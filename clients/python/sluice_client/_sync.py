@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 
-from ._calls import PAUSE, BaseClient, Call, Claim, Decision, Json, SluiceError, parse
+from ._calls import RETRY_EVERY, BaseClient, Call, Claim, Decision, Json, SluiceError, parse
 
 _Selector: type[selectors.BaseSelector] = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
@@ -52,6 +52,7 @@ class Client(BaseClient):
         if self._pid != os.getpid():
             # The connections and the retries of a parent process are its own.
             self._pid, self._idle, self._retrying = os.getpid(), [], threading.Lock()
+            self._backlog_lock, self._backlog_size = threading.Lock(), 0
             self._backlog.clear()
         decision = self._conclude(call, None if self._is_paused() else self._send(call))
         self._start_retrying()
@@ -66,6 +67,7 @@ class Client(BaseClient):
             return parse(text)
         except (OSError, HTTPException) as cause:
             connection.close()
+            call.sent = not isinstance(cause, ConnectionRefusedError)
             return self._fail(cause)
 
     def _connection(self) -> HTTPConnection:
@@ -91,6 +93,6 @@ class Client(BaseClient):
             except SluiceError as error:
                 over = self._note_retry(error)
             if not over:
-                time.sleep(PAUSE)
+                time.sleep(RETRY_EVERY)
         self._retrying.release()
         self._start_retrying()

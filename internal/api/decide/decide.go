@@ -36,6 +36,9 @@ func New(a *app.App) *Service {
 		"/v1/admit":   jsonapi.Post(s.admit),
 		"/v1/release": jsonapi.Post(jsonapi.Handle(s.release)),
 
+		"/v1/late/take":  jsonapi.Post(jsonapi.Handle(s.lateTake)),
+		"/v1/late/admit": jsonapi.Post(jsonapi.Handle(s.lateAdmit)),
+
 		checkPath:        jsonapi.Get(s.check(byForwardedHeaders)),
 		nginxCheckPath:   jsonapi.Get(s.checkForNginx(byForwardedHeaders)),
 		ingressCheckPath: jsonapi.Get(s.checkForNginx(byOriginalURL)),

@@ -399,5 +399,7 @@ func (d *documented) tryRequests(try func(request, body string, status int, head
 		try("POST /v1/callers", `{"query": "`+query+`"}`, 200, bearer)
 	}
 	try("POST /v1/admit", "{", 400, token)
+	try("POST /v1/late/take", `{"claims": [`+claim("quota", "late", 2)+`]}`, 200, token)
+	try("POST /v1/late/admit", `{"request": {"method": "GET", "target": "/work", "peer": "::1", "headers": [], "length": 0}, "response": {"status": 200, "headers": [], "left": false}}`, 200, token)
 	try("POST /v1/explain", "{}", 400, bearer)
 }

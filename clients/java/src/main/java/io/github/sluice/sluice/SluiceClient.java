@@ -2,24 +2,34 @@ package io.github.sluice.sluice;
 
 import static java.lang.System.Logger.Level.ERROR;
 
+import com.google.gson.JsonParser;
 import java.io.IOException;
+import java.net.ConnectException;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.Map;
 import java.util.UUID;
-import java.util.concurrent.ArrayBlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicLong;
 
 /** Calls the decision service. Threads can share one. */
 public final class SluiceClient implements AutoCloseable {
   /** Sluice remembers an Idempotency-Key for twice as long as this. */
   private static final Duration RETRY_FOR = Duration.ofMinutes(30);
-  private static final int MAX_BACKLOG = 10_000;
+  /** Retries come before a pause ends, so that no caller has to find out whether Sluice is back. */
+  private static final Duration RETRY_EVERY = Endpoint.PAUSE.dividedBy(2);
+  /** The backlog's bytes. Late reports may fill only a part, so that a flood of requests loses no charge. */
+  private static final int MAX_BACKLOG = 40 << 20;
+  private static final int MAX_LATE = 32 << 20;
+  private static final int CALL_OVERHEAD = 512;
 
   final Endpoint endpoint;
-  private final ThreadPoolExecutor retries = new ThreadPoolExecutor(0, 1, 1, TimeUnit.SECONDS, new ArrayBlockingQueue<>(MAX_BACKLOG), work -> {
+  private final AtomicLong backlogSize = new AtomicLong();
+  private final AtomicLong lost = new AtomicLong();
+  private final ThreadPoolExecutor retries = new ThreadPoolExecutor(0, 1, 1, TimeUnit.SECONDS, new LinkedBlockingQueue<>(), work -> {
     var thread = new Thread(work, "sluice-retries");
     thread.setDaemon(true);
     return thread;
@@ -102,29 +112,64 @@ public final class SluiceClient implements AutoCloseable {
   }
 
   private Decision ask(String path, Object body) {
-    Decision answer = endpoint.isPaused() ? null : send(path, "", body);
-    if (answer != null) {
-      return answer;
+    try {
+      if (!endpoint.isPaused()) {
+        return exchange(path, "", body);
+      }
+    } catch (IOException e) {
+      if (!endpoint.isDownAfter(e)) {
+        return Decision.UNAVAILABLE;
+      }
+      // A call that was sent may have run, even if it got no answer.
+      if (!(e instanceof ConnectException) && !endpoint.refuseWhenDown) {
+        return Decision.ADMITTED_WHILE_DOWN;
+      }
+    }
+    if (!endpoint.refuseWhenDown && "/v1/take".equals(path)) {
+      reportLate("take", body);
     }
     return endpoint.refuseWhenDown ? Decision.UNAVAILABLE : Decision.ADMITTED_WHILE_DOWN;
+  }
+
+  /** Has Sluice count a request that it has not seen, once it is back. */
+  void reportLate(String verb, Object body) {
+    queue("/v1/late/" + verb, newKey(), body, MAX_LATE);
   }
 
   private Decision deliver(String path, String headers, Object body) {
     Decision answer = endpoint.isPaused() ? null : send(path, headers, body);
     if (answer == null || answer.unavailable()) {
-      long made = System.nanoTime();
-      try {
-        retries.execute(() -> retry(path, headers, body, made));
-      } catch (RejectedExecutionException e) {
-        Endpoint.LOG.log(ERROR, "a call of {0} is lost, since too many await Sluice", path);
-      }
+      queue(path, headers, body, MAX_BACKLOG);
     }
     return answer == null ? Decision.UNAVAILABLE : answer;
   }
 
+  private void queue(String path, String headers, Object body, int most) {
+    // Text takes less room than objects do.
+    String json = Connection.JSON.toJson(body);
+    long size = json.length() + CALL_OVERHEAD;
+    long made = System.nanoTime();
+    try {
+      if (backlogSize.addAndGet(size) <= most) {
+        retries.execute(() -> {
+          retry(path, headers, JsonParser.parseString(json), made);
+          backlogSize.addAndGet(-size);
+        });
+        return;
+      }
+    } catch (RejectedExecutionException e) {
+      // The client is closed.
+    }
+    backlogSize.addAndGet(-size);
+    long count = lost.incrementAndGet();
+    if (Long.bitCount(count) == 1) {
+      Endpoint.LOG.log(ERROR, "{0} calls are lost so far, since too many await Sluice", count);
+    }
+  }
+
   private void retry(String path, String headers, Object body, long made) {
     try {
-      for (; System.nanoTime() - made < RETRY_FOR.toNanos(); Thread.sleep(Endpoint.PAUSE.toMillis())) {
+      for (; System.nanoTime() - made < RETRY_FOR.toNanos(); Thread.sleep(RETRY_EVERY.toMillis())) {
         Decision answer = send(path, headers, body);
         if (answer != null && !answer.unavailable()) {
           return;
@@ -138,6 +183,14 @@ public final class SluiceClient implements AutoCloseable {
 
   /** Returns null if Sluice is down. */
   private Decision send(String path, String headers, Object body) {
+    try {
+      return exchange(path, headers, body);
+    } catch (IOException e) {
+      return endpoint.isDownAfter(e) ? null : Decision.UNAVAILABLE;
+    }
+  }
+
+  private Decision exchange(String path, String headers, Object body) throws IOException {
     Connection connection = null;
     try {
       connection = endpoint.begin(path, headers, body, true);
@@ -145,8 +198,6 @@ public final class SluiceClient implements AutoCloseable {
       endpoint.idle.push(connection);
       connection = null;
       return answer;
-    } catch (IOException e) {
-      return endpoint.isDownAfter(e) ? null : Decision.UNAVAILABLE;
     } finally {
       if (connection != null) {
         connection.close();

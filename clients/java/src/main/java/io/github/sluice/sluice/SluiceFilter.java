@@ -12,11 +12,14 @@ import jakarta.servlet.ServletResponse;
 import jakarta.servlet.http.HttpServletRequest;
 import jakarta.servlet.http.HttpServletResponse;
 import java.io.IOException;
+import java.net.ConnectException;
+import java.net.SocketTimeoutException;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.Consumer;
 
 /** Lets the rules file decide each request. The request's attribute {@code sluice} is then an {@link Admission}. */
 public final class SluiceFilter implements Filter {
@@ -25,6 +28,7 @@ public final class SluiceFilter implements Filter {
       "{\"title\":\"Service Unavailable\",\"status\":503,\"detail\":\"The rate limit cannot be checked just now\"}",
       List.of(List.of("Content-Type", "application/problem+json"), List.of("Retry-After", "1")), null, null, null);
 
+  private final SluiceClient client;
   private final Endpoint endpoint;
 
   /** What Sluice has said of a request that it has admitted. */
@@ -32,10 +36,11 @@ public final class SluiceFilter implements Filter {
 
   record Ruling(boolean allowed, int status, String body, List<List<String>> headers, Map<String, String> identity, List<String> report, List<String> hide) { }
 
-  /** The connection is null unless Sluice awaits the request's end. */
-  private record Outcome(Ruling ruling, Connection connection) { }
+  /** tell is null unless Sluice is to hear of the request's end. */
+  private record Outcome(Ruling ruling, Consumer<Map<String, Object>> tell) { }
 
   public SluiceFilter(SluiceClient client) {
+    this.client = client;
     endpoint = client.endpoint;
   }
 
@@ -55,11 +60,11 @@ public final class SluiceFilter implements Filter {
       return;
     }
     request.setAttribute("sluice", new Admission(ruling == ADMITTED_WHILE_DOWN, Objects.requireNonNullElse(ruling.identity(), Map.of())));
-    if (outcome.connection() == null) {
+    if (outcome.tell() == null) {
       chain.doFilter(request.forApplication(), response);
       return;
     }
-    var watched = new WatchedResponse(response, ruling, endpoint, outcome.connection());
+    var watched = new WatchedResponse(response, ruling, outcome.tell());
     boolean returned = false;
     try {
       chain.doFilter(request.forApplication(), watched);
@@ -76,7 +81,7 @@ public final class SluiceFilter implements Filter {
   private Outcome admit(RereadRequest request) throws ServletException {
     Ruling ruling = endpoint.refuseWhenDown ? UNAVAILABLE : ADMITTED_WHILE_DOWN;
     if (endpoint.isPaused()) {
-      return new Outcome(ruling, null);
+      return unseen(ruling, request);
     }
     Connection connection = null;
     boolean kept = false;
@@ -97,13 +102,37 @@ public final class SluiceFilter implements Filter {
     } catch (IOException e) {
       if (line == null && !endpoint.isDownAfter(e)) {
         ruling = UNAVAILABLE;
+      } else if (e instanceof ConnectException) {
+        return unseen(ruling, request);
       }
     } finally {
       if (connection != null && !kept) {
         connection.close();
       }
     }
-    return new Outcome(ruling, ruling.report() == null ? null : connection);
+    Connection waiting = connection;
+    return new Outcome(ruling, ruling.report() == null ? null : ending -> tell(waiting, ending));
+  }
+
+  private Outcome unseen(Ruling ruling, HttpServletRequest request) {
+    Map<String, Object> described = describe(request);
+    return new Outcome(ruling, ending -> client.reportLate("admit", Map.of("request", described, "response", ending)));
+  }
+
+  private void tell(Connection connection, Map<String, Object> ending) {
+    try {
+      connection.write(Connection.chunk(ending) + Connection.LAST_CHUNK);
+      if (!endpoint.isPaused()) {
+        connection.drain();
+        endpoint.idle.push(connection);
+        return;
+      }
+    } catch (SocketTimeoutException e) {
+      endpoint.isDownAfter(e);
+    } catch (IOException e) {
+      // The replica that held the slots has gone.
+    }
+    connection.close();
   }
 
   private static Map<String, Object> describe(HttpServletRequest request) {

@@ -7,50 +7,39 @@ import jakarta.servlet.WriteListener;
 import jakarta.servlet.http.HttpServletResponse;
 import jakarta.servlet.http.HttpServletResponseWrapper;
 import java.io.IOException;
-import java.net.SocketTimeoutException;
+import java.util.Collection;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.TreeMap;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Consumer;
 
 /** Tells Sluice how a response has ended, before the client has all of it. */
 final class WatchedResponse extends HttpServletResponseWrapper implements AsyncListener {
   private final SluiceFilter.Ruling ruling;
-  private final Endpoint endpoint;
-  private final Connection connection;
+  private final Consumer<Map<String, Object>> tell;
   private final Map<String, String> hidden = new TreeMap<>(String.CASE_INSENSITIVE_ORDER);
   private final AtomicBoolean ended = new AtomicBoolean();
   private volatile boolean left;
   private long length = Long.MAX_VALUE;
   private long written;
 
-  WatchedResponse(HttpServletResponse response, SluiceFilter.Ruling ruling, Endpoint endpoint, Connection connection) {
+  WatchedResponse(HttpServletResponse response, SluiceFilter.Ruling ruling, Consumer<Map<String, Object>> tell) {
     super(response);
     this.ruling = ruling;
-    this.endpoint = endpoint;
-    this.connection = connection;
+    this.tell = tell;
   }
 
   void end(int status) {
     if (ended.getAndSet(true)) {
       return;
     }
-    List<List<String>> headers = ruling.report().stream().filter(name -> hidden.containsKey(name) || containsHeader(name))
-        .map(name -> List.of(name, hidden.getOrDefault(name, getHeader(name)))).toList();
-    try {
-      connection.write(Connection.chunk(Map.of("status", status, "headers", headers, "left", left)) + Connection.LAST_CHUNK);
-      if (!endpoint.isPaused()) {
-        connection.drain();
-        endpoint.idle.push(connection);
-        return;
-      }
-    } catch (SocketTimeoutException e) {
-      endpoint.isDownAfter(e);
-    } catch (IOException e) {
-      // The replica that held the slots has gone.
-    }
-    connection.close();
+    // Sluice has named no headers if it has not seen the request.
+    Collection<String> names = ruling.report() == null ? getHeaderNames() : ruling.report();
+    List<List<String>> headers = names.stream().distinct().filter(name -> hidden.containsKey(name) || containsHeader(name))
+        .map(name -> List.of(name, Objects.toString(hidden.getOrDefault(name, getHeader(name)), ""))).toList();
+    tell.accept(Map.of("status", status, "headers", headers, "left", left));
   }
 
   /** Notes a header, and reports whether the client may see it. */
