@@ -149,7 +149,9 @@ func newUsageImport() *cobra.Command {
 
 func newUsageRestore() *cobra.Command {
 	cmd := &cobra.Command{Use: "restore --config FILE", Short: "Rebuild the running quotas and the unspent credit from the ledger", Args: cobra.NoArgs}
+	allRegions := cmd.Flags().Bool("all-regions", false, "also count what keys have used in the other stores that run beside this one")
 	runOnLedger(cmd, func(cfg *config.Config, l *ledger.Ledger, _ []string) error {
+		l.AllRegions = *allRegions
 		served := cfg.ServedStore()
 		if kind, _ := served.Kind(); kind == stores.Memory {
 			return errors.New("the store is memory, which no other process can reach")

@@ -50,6 +50,9 @@ func (a *App) joinFleet() {
 	a.repeat(renewInterval, a.overrides.shared.Renew)
 	if !a.SharesStore() {
 		a.repeat(roomInterval, a.watchRoom())
+		if a.ledger != nil {
+			a.repeat(renewInterval, a.watchFile)
+		}
 		<-first[0]
 		return
 	}

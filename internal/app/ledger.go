@@ -20,6 +20,9 @@ const (
 	// restorePatience is how long a start waits for the quotas of a store that is new.
 	restorePatience   = 30 * time.Second
 	lastWritePatience = 5 * time.Second
+	// followPatience bounds what a ledger that hangs can add to a start.
+	followPatience = 5 * time.Second
+	followInterval = 2 * time.Second
 )
 
 // Ledger returns nil unless the configuration has usage.
@@ -54,13 +57,33 @@ func (a *App) startLedger() {
 		return
 	}
 	a.ledger.Start()
-	if file := a.store.File(); file != nil && file.IsNew() {
-		ctx, cancel := context.WithTimeout(context.Background(), restorePatience)
-		defer cancel()
+	file := a.store.File()
+	if file == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), restorePatience)
+	defer cancel()
+	if file.IsNew() || a.isBehindLedger(ctx, followPatience) {
 		if err := a.restoreQuotas(ctx); err != nil {
-			a.Logger.Error("cannot restore quotas from the ledger; stop the gateway, and run sluice usage restore", "error", err)
+			a.Logger.Error("cannot restore quotas from the ledger; restart the gateway once that answers", "error", err)
 		}
 	}
+}
+
+// isBehindLedger reports whether the store is known to lack counts. If it has them all, the ledger notes that it is in use.
+func (a *App) isBehindLedger(ctx context.Context, patience time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	behind, _ := a.ledger.Follow(ctx, a.store) // requests and the ledger's writes report an outage
+	return behind
+}
+
+// watchFile finds a file whose ledger was down at the start.
+func (a *App) watchFile(ctx context.Context) error {
+	if a.store.File() != nil && a.isBehindLedger(ctx, followPatience) {
+		a.Logger.Error("the store's file may lack counts that the ledger has; restart the gateway to restore them")
+	}
+	return nil
 }
 
 // restoreQuotas first gives the ledger what this replica knows.
@@ -75,29 +98,27 @@ func (a *App) restoreQuotas(ctx context.Context) error {
 	return err
 }
 
-// restoreWhenDue restores a shared store that has been found empty, once both it and the ledger answer.
+// restoreWhenDue restores a shared store that has lost data or has been copied into, once both it and the ledger answer.
 func (a *App) restoreWhenDue(ctx context.Context) {
 	var warnings durations.LogPacer
-	for {
-		wanted := 1
-		select {
-		case <-ctx.Done():
-			return
-		case lost := <-a.restoreDue:
-			// A second pass has what the other replicas had yet to write. On a new store it could only undo their resets and refunds.
-			if lost {
-				wanted = 2
-			}
+	for passes := 0; ctx.Err() == nil; {
+		if passes == 0 && a.isBehindLedger(ctx, followPatience) {
+			passes = 1
 		}
-		for passes := 0; passes < wanted && ctx.Err() == nil; {
+		if passes > 0 {
 			if err := a.restoreQuotas(ctx); err == nil {
-				passes++
+				passes--
 			} else if ctx.Err() == nil && warnings.DueEvery(time.Minute) {
 				a.Logger.Error("cannot restore quotas from the ledger yet", "error", err)
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(2 * time.Second):
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(followInterval):
+		case lost := <-a.restoreDue:
+			// A second pass has what the other replicas had yet to write. On a new store it could only undo their resets and refunds.
+			if passes = max(passes, 1); lost {
+				passes = 2
 			}
 		}
 	}
@@ -108,6 +129,10 @@ func (a *App) restoreWhenDue(ctx context.Context) {
 func (a *App) closeStoreAndLedger(ctx context.Context) error {
 	a.leaveDebts()
 	a.engine.Close(ctx)
+	if a.ledger != nil && a.Current() != nil && a.StoreLasts() && a.store.Stats().Up && !a.ledger.Failing() {
+		// Even a backup of the last second must show as one.
+		a.isBehindLedger(ctx, time.Second)
+	}
 	if a.ledger == nil {
 		return a.store.Close(ctx)
 	} else if !a.SharesStore() {

@@ -26,7 +26,7 @@ type Claim struct {
 	Budget *Budget
 	Key    string
 	Op     meter.Op
-	// Witness, if set, is for the record of the longest quota. It also covers each later settlement.
+	// Witness, if set, is for the records of the quotas. It also covers each later settlement.
 	Witness *claim.Witness
 	// Tenant, if set, has the claim wait for slots by its tenant's share, and not only by its arrival.
 	Tenant *Tenant
@@ -197,6 +197,7 @@ func (r *Result) prepare(c *Claim, besideBlocked bool) {
 		records[0].Key = b.grant
 	} else if c.Witness != nil && b.quota != nil {
 		r.quota().Witness = c.Witness
+		c.Witness.AttendShorter(records)
 	}
 }
 

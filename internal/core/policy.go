@@ -78,6 +78,15 @@ func (p Policy) Quota() (longest *meter.Limit) {
 	return longest
 }
 
+// ShorterQuotas yields each quota but the longest.
+func (p Policy) ShorterQuotas(yield func(*meter.Limit) bool) {
+	for i := range p.limits {
+		if l := &p.limits[i]; l.Calendar != nil && l != p.Quota() && !yield(l) {
+			return
+		}
+	}
+}
+
 // IsUnlimited reports whether p is Unlimited.
 func (p Policy) IsUnlimited() bool { return p.unlimited }
 

@@ -20,6 +20,8 @@ type Account struct {
 	Calendar               *calendar.Calendar
 	// Period has no Allowance if the key has no quota.
 	meter.Period
+	// Shorter says that it is for a quota other than the key's longest. Nothing is billed by that one.
+	Shorter bool
 }
 
 // Sums are what an entry adds. Any may be negative, in a refund or a correction.
@@ -42,11 +44,17 @@ const (
 	SumResets
 	// SumCounted is the usage that a quota has been asked for since its last reset.
 	SumCounted
-	// The rest are the changes that the store has confirmed, and so add up to its record.
+	// These four are the changes that the store has confirmed, and so add up to its record.
 	SumStoredIncluded
 	SumStoredCreditUsed
 	SumStoredOverage
 	SumStoredCredit
+	// SumLowered is what resets and refunds have taken off its count, and SumCreditLowered the credit that was spent or removed.
+	SumLowered
+	SumCreditLowered
+	// The rest are Unix microseconds, of which the latest counts: when the record was changed, and when it was lowered.
+	SumChangedAt
+	SumLoweredAt
 	SumCount
 )
 
@@ -86,6 +94,8 @@ type bill struct {
 	// only in the period that ends at storedUntil.
 	own, pooled, stored meter.Counts
 	storedUntil         int64
+	// storedAt is the time of the last change.
+	storedAt int64
 	// shared is what other charges of its step have asked of the same record.
 	shared int64
 
@@ -109,8 +119,22 @@ func (c *Charge) openBill(op meter.Op) {
 	}}
 	if quota := c.Budget.Policy.Quota(); quota != nil {
 		b.account.Allowance = quota.Capacity
+		for shorter := range c.Budget.Policy.ShorterQuotas {
+			b.addShorter(shorter)
+		}
 	}
 	c.bill, b.witness.Listener = b, b
+}
+
+// addShorter gives a quota a bill of its own, which posts only the store's changes, for a restore.
+func (b *bill) addShorter(quota *meter.Limit) {
+	period := quota.Calendar.PeriodAt(b.account.At)
+	its := &bill{ledger: b.ledger, op: b.op, closed: true, account: Account{
+		Rule: b.account.Rule, Key: b.account.Key, Calendar: quota.Calendar, Shorter: true,
+		Period: meter.Period{Start: period.Start, End: period.End, At: b.account.At, Allowance: quota.Capacity},
+	}}
+	its.witness.Listener = its
+	b.witness.Shorter = append(b.witness.Shorter, claim.UnitWitness{Unit: string(quota.Calendar.Unit), Witness: &its.witness})
 }
 
 // AccountOf returns the account of a Listener that is a bill.
@@ -125,8 +149,8 @@ func AccountOf(listener claim.Listener) (account Account, found bool) {
 }
 
 // PostedBill stands for the bill of a request that another process has posted. It posts only what it hears.
-func PostedBill(ledger Ledger) claim.Listener {
-	return &bill{ledger: ledger, op: meter.Op{Verb: meter.Take}, closed: true, degraded: true}
+func PostedBill(ledger Ledger, shorter bool) claim.Listener {
+	return &bill{ledger: ledger, op: meter.Op{Verb: meter.Take}, closed: true, degraded: true, account: Account{Shorter: shorter}}
 }
 
 // witnessOf returns nil if an operation can change nothing that b needs to know. b may be nil.
@@ -154,6 +178,9 @@ func (b *bill) Hear(change claim.Change) {
 		b.pooled = b.pooled.Plus(1, change.Counts)
 	} else if b.own = b.own.Plus(1, change.Counts); change.Op.Verb == b.op.Verb {
 		b.shared = max(0, change.Op.N-b.op.N)
+	}
+	if b.storedAt = change.At; b.storedUntil == 0 && b.account.Shorter {
+		b.account.Period = change.Period
 	}
 	if b.storedUntil == 0 || b.storedUntil == change.End {
 		b.stored, b.storedUntil = b.stored.Plus(1, change.Counts), change.End
@@ -187,19 +214,26 @@ func (c *Charge) closeBill(tookEffect bool) {
 // post sends what the Ledger has yet to get.
 func (b *bill) post() {
 	var all Sums
-	if b.op.Verb.Has(meter.Spends) {
+	switch {
+	case b.account.Shorter:
+	case b.op.Verb.Has(meter.Spends):
 		b.sumRequest(&all)
-	} else {
+	default:
 		b.sumAdjustment(&all)
 	}
 	all[SumStoredIncluded], all[SumStoredCreditUsed], all[SumStoredOverage] = b.stored.Included, b.stored.CreditUsed, b.stored.Overage
 	all[SumStoredCredit] += b.stored.Credit
+	all[SumCreditLowered] = max(0, -b.stored.Credit)
+	if !b.op.Verb.Has(meter.Spends) && b.stored.Spent() < 0 {
+		all[SumLowered], all[SumLoweredAt] = -b.stored.Spent(), b.storedAt
+	}
 	if all == b.posted {
 		return
 	}
-	for i, sum := range all {
+	for i, sum := range all[:SumChangedAt] {
 		b.posted[i] = sum - b.posted[i]
 	}
+	b.posted[SumChangedAt], b.posted[SumLoweredAt] = b.storedAt, all[SumLoweredAt]
 	b.ledger.Post(b.account, &b.posted)
 	b.posted = all
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,13 +22,20 @@ func Owns(key string) bool {
 type Copy struct {
 	secret claim.Secret
 	taken  *Overrides
+	// lineages are those of the source, by their tables.
+	lineages map[string]Lineage
 }
 
 // NewCopy returns a copy from a store that may be written under a secret.
-func NewCopy(secret claim.Secret) *Copy { return &Copy{secret: secret, taken: NewOverrides(nil)} }
+func NewCopy(secret claim.Secret) *Copy {
+	return &Copy{secret: secret, taken: NewOverrides(nil), lineages: map[string]Lineage{}}
+}
 
 // Take is given each record that the package Owns. It reports whether the caller is to write that, with Merge.
 func (c *Copy) Take(key string, value []byte) (write bool, _ error) {
+	if table, found := strings.CutPrefix(key, lineageKey); found {
+		c.lineages[table], _ = decode[Lineage](value) // one that cannot be read names no store
+	}
 	var number int
 	if _, err := fmt.Sscanf(key, indexKey+"/%d", &number); err != nil || number < 0 || number >= shardCount {
 		return key == quotasKey || strings.HasPrefix(key, termsPrefix), nil
@@ -53,6 +61,20 @@ func (c *Copy) Finish(ctx context.Context, to sluice.Backend) ([]Override, error
 	taken := c.taken.All()
 	c.taken.records = to
 	return taken, c.taken.Sync(ctx)
+}
+
+// Announce comes last. It tells the target whose counts it has got, and how old they are, so that a ledger can correct them.
+func (c *Copy) Announce(ctx context.Context, to sluice.Backend) error {
+	for table, source := range c.lineages {
+		_, err := EditLineage(ctx, to, table, func(l *Lineage) {
+			l.Owe(append(source.Copied, source.ID)...)
+			l.Written = min(cmp.Or(l.Written, source.Written), source.Written)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Merge returns what a store that has ours under a key should keep, when it is given theirs.

@@ -96,6 +96,7 @@ func update(ctx context.Context, backend sluice.Backend, keys []string, fn func(
 //	overrides            a digest of each of those lists
 //	client:HASH          a termsRecord
 //	quotas               the names under which rules have kept quotas. In format 11, a tab comes before one that was refused.
+//	lineageTABLE         a Lineage, in format 11
 //	secret               a fingerprint of the key secret, if there is one. Overrides and reports are then Encrypted.
 //	replicas             each replica's id, and the Unix time at which it last listed itself
 //	replicas/ID          that replica's report: this envelope, a line feed, and its body. The whole record is gzipped.

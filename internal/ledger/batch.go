@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -53,6 +54,10 @@ func (l *Ledger) cut() (rows int) {
 	defer l.cutting.Unlock()
 	entries := l.pending.take(batchRows)
 	if len(entries) > 0 {
+		for i := range entries {
+			// The first requests may come before the store is known.
+			entries[i].Store = cmp.Or(entries[i].Store, l.store.Load())
+		}
 		l.sequence++
 		l.unconfirmed, l.cutAt = &batch{l.writer, l.sequence, entries}, time.Now()
 		l.pending.leaving.Store(int64(len(entries)))
@@ -84,7 +89,7 @@ func (l *Ledger) apply(s session, b *batch) (fresh bool, _ error) {
 
 func (l *Ledger) addToTables(s session, entries []entry) error {
 	// The periods come first. With their locks, no other replica can add a model meanwhile.
-	if err := l.addToPeriods(s, merged(entries, byPeriod)); err != nil {
+	if err := l.addToPeriods(s, having(merged(entries, byPeriod), 0, firstStoredSum)); err != nil {
 		return err
 	}
 	if err := boundModels(s, entries); err != nil {
@@ -94,10 +99,26 @@ func (l *Ledger) addToTables(s session, entries []entry) error {
 	if err := add(s, &days, byDay, nil, "", nil); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(entries, func(e entry) bool { return e.Sums[engine.SumStoredCredit] != 0 }) {
-		return nil
+	return add(s, &quotas, having(merged(storedParts(entries), byQuota), firstStoredSum, engine.SumChangedAt), []string{"included"}, "included = excluded.included", nil)
+}
+
+// storedParts returns entries for the rows of quotas, in which credit has no period.
+func storedParts(entries []entry) []entry {
+	parts := slices.Clone(entries)
+	for i := range entries {
+		e := &entries[i]
+		change, fall, at := e.Sums[engine.SumStoredCredit], e.Sums[engine.SumCreditLowered], e.Sums[engine.SumChangedAt]
+		if change == 0 && fall == 0 {
+			continue
+		}
+		credit := sums{engine.SumStoredCredit: change, engine.SumCreditLowered: fall, engine.SumChangedAt: at}
+		if fall > 0 {
+			credit[engine.SumLoweredAt] = at
+		}
+		parts[i].Sums[engine.SumStoredCredit], parts[i].Sums[engine.SumCreditLowered] = 0, 0
+		parts = append(parts, entry{place: place{Key: e.Key, Rule: e.Rule, Unit: e.Unit, Store: e.Store}, Sums: credit})
 	}
-	return add(s, &credits, having(merged(entries, byUnit), engine.SumStoredCredit, engine.SumCount), nil, "", nil)
+	return parts
 }
 
 // having keeps the entries that have any of some sums.
@@ -113,8 +134,10 @@ func add(s session, t *table, entries []*entry, given []string, more string, eac
 	var assignments []string
 	for i, c := range t.all() {
 		sum := slices.Index(sumNames[:], c.name)
-		if sum >= 0 && slices.ContainsFunc(entries, func(e *entry) bool { return e.Sums[sum] != 0 }) {
-			assignments = append(assignments, fmt.Sprintf("%s = {greatest}({least}(t.%[1]s + excluded.%[1]s, %d), -%[2]d)", c.name, maxSum))
+		if sum >= engine.SumChangedAt {
+			assignments = append(assignments, fmt.Sprintf("%s = {greatest}(t.%[1]s, excluded.%[1]s)", c.name))
+		} else if sum >= 0 && slices.ContainsFunc(entries, func(e *entry) bool { return e.Sums[sum] != 0 }) {
+			assignments = append(assignments, addition(c.name))
 		} else if i >= len(t.key) && !slices.Contains(given, c.name) {
 			continue
 		}
@@ -124,6 +147,10 @@ func add(s session, t *table, entries []*entry, given []string, more string, eac
 		assignments = append(assignments, more)
 	}
 	return s.upsert(t, all, "DO UPDATE SET "+strings.Join(assignments, ", "), each)
+}
+
+func addition(sum string) string {
+	return fmt.Sprintf("%s = {greatest}({least}(t.%[1]s + excluded.%[1]s, %d), -%[2]d)", sum, maxSum)
 }
 
 func valuesOf(c column, sum int, entries []*entry) values {
@@ -169,13 +196,18 @@ var numberFields = map[string]func(*entry) int64{
 	"period_start": func(e *entry) int64 { return e.Start }, "period_end": func(e *entry) int64 { return e.End },
 	"day": func(e *entry) int64 { return e.Day * secondsPerDay }, "first_day": func(e *entry) int64 { return e.FirstDay * secondsPerDay },
 	"included": func(e *entry) int64 { return e.Included }, "last_at": func(e *entry) int64 { return e.At }, "due": func(*entry) int64 { return 1 },
+	"store": func(e *entry) int64 { return e.Store }, "origin": func(e *entry) int64 { return e.Store },
 }
 
+func later(name string) string {
+	return fmt.Sprintf("%s = CASE WHEN excluded.last_at > t.last_at THEN excluded.%[1]s ELSE t.%[1]s END, ", name)
+}
+
+// laterTerms are the assignments to a period's row beside its sums.
+var laterTerms = later("plan") + later("included") + later("zone") + "due = 1, last_at = {greatest}(t.last_at, excluded.last_at)"
+
 func (l *Ledger) addToPeriods(s session, entries []*entry) error {
-	latest := func(name string) string {
-		return fmt.Sprintf("%s = CASE WHEN excluded.last_at > t.last_at THEN excluded.%[1]s ELSE t.%[1]s END, ", name)
-	}
-	more := latest("plan") + latest("included") + latest("zone") + "due = 1, last_at = {greatest}(t.last_at, excluded.last_at)"
+	more := laterTerms
 	settings, reached := l.settings.Load(), []threshold(nil)
 	var each func(*sql.Rows) error
 	if slices.ContainsFunc(entries, func(e *entry) bool { return settings.Rules[e.Rule].Notify != nil }) {

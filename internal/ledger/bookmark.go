@@ -7,8 +7,12 @@ import (
 	"github.com/sluice/sluice/internal/store/claim"
 )
 
-// Only the store knows how much of an outage's usage is credit or overage. A bookmark is an entry with no sums,
-// which leads the process that charges the store back to the row of that usage.
+// bookmark is an entry with no sums, which leads the process that charges the store for an outage back to the row of that
+// usage. Only the store knows how much of it is credit or overage.
+type bookmark struct {
+	entry
+	Shorter bool `json:"shorter,omitempty"`
+}
 
 // Bookmark implements fallback.Bills. l may be nil.
 func (l *Ledger) Bookmark(bill claim.Listener) json.RawMessage {
@@ -16,25 +20,25 @@ func (l *Ledger) Bookmark(bill claim.Listener) json.RawMessage {
 	if l == nil || !found {
 		return nil
 	}
-	data, _ := json.Marshal(blankEntry(l.placeOf(&account), &account)) // it holds nothing that cannot be encoded
+	data, _ := json.Marshal(bookmark{blankEntry(l.placeOf(&account), &account), account.Shorter}) // it holds nothing that cannot be encoded
 	return data
 }
 
 // Resume implements fallback.Bills. l may be nil.
-func (l *Ledger) Resume(bookmark json.RawMessage) claim.Listener {
+func (l *Ledger) Resume(data json.RawMessage) claim.Listener {
 	r := resumed{ledger: l}
-	if l == nil || json.Unmarshal(bookmark, &r.blank) != nil || r.blank.isDamaged() {
+	if l == nil || json.Unmarshal(data, &r.blank) != nil || r.blank.isDamaged() {
 		return nil
 	}
-	return engine.PostedBill(&r)
+	return engine.PostedBill(&r, r.blank.Shorter)
 }
 
 // resumed is an engine.Ledger that has one row.
 type resumed struct {
 	ledger *Ledger
-	blank  entry
+	blank  bookmark
 }
 
 func (r *resumed) Post(a engine.Account, more *engine.Sums) {
-	r.ledger.post(r.blank.place, func() entry { return r.blank }, &a, more)
+	r.ledger.post(r.blank.place, func() entry { return r.blank.entry }, &a, more)
 }

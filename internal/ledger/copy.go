@@ -5,15 +5,16 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
 
 const copiedAtOnce = 5000
 
-// Copy merges one ledger into another, and returns the rows that it has read. Of two rows, the one that has counted
-// more requests stays. It does nothing if the first database has no ledger, and may be run again.
+// Copy merges one ledger into another, and returns the rows that it has read. If the two have had no writer in common,
+// they have counted different requests, and their rows add up. Otherwise the row that has counted more stays. It does
+// nothing if the first database has no ledger, and may be run again.
 func Copy(ctx context.Context, from, to Location) (rows int, _ error) {
 	source, err := connectToRead(from)
 	if err != nil {
@@ -28,7 +29,8 @@ func Copy(ctx context.Context, from, to Location) (rows int, _ error) {
 	}
 	defer snapshot.Rollback() //nolint:errcheck // it has written nothing
 	reading := session{source.dialect, ctx, snapshot}
-	if exists, err := reading.exists(); !exists {
+	found, err := reading.version()
+	if found == 0 {
 		return 0, err
 	}
 	target, err := connect(to)
@@ -36,8 +38,22 @@ func Copy(ctx context.Context, from, to Location) (rows int, _ error) {
 		return 0, err
 	}
 	defer target.disconnect(context.WithoutCancel(ctx))
+	// The writers go first, so that a copy that is run again adds nothing twice.
+	var unknown int
+	all, err := copyTable(ctx, &writers, writers.selection(), "DO NOTHING RETURNING id", func(*sql.Rows) error { unknown++; return nil }, reading, target)
 	for i := 0; i < len(copied) && err == nil; i++ {
-		err = copyTable(ctx, copied[i], reading, target, &rows)
+		t, count := copied[i], 0
+		query, onConflict := t.selection(), t.replacing()
+		switch {
+		case all > 0 && unknown == all && (t == &days || t == &periods):
+			onConflict = t.adding()
+		case found < version && t == &quotas:
+			query = quotasOfVersion1
+		case found < version && t == &storeRows:
+			continue
+		}
+		count, err = copyTable(ctx, t, query, onConflict, nil, reading, target)
+		rows += count
 	}
 	return rows, cmp.Or(err, unfolded)
 }
@@ -57,18 +73,12 @@ func (d *database) awaitFolds(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func copyTable(ctx context.Context, t *table, from session, to *database, count *int) error {
+func copyTable(ctx context.Context, t *table, query, onConflict string, written func(*sql.Rows) error, from session, to *database) (count int, _ error) {
 	columns := t.all()
-	var assignments []string
-	for _, c := range t.columns {
-		assignments = append(assignments, fmt.Sprintf("%s = excluded.%[1]s", c.name))
-	}
 	page := make([]values, len(columns))
 	write := func() error {
 		defer clear(page)
-		return to.write(ctx, func(s session) error {
-			return s.upsert(t, page, "DO UPDATE SET "+strings.Join(assignments, ", ")+" WHERE "+t.copyWins, nil)
-		})
+		return to.write(ctx, func(s session) error { return s.upsert(t, page, onConflict, written) })
 	}
 	into := make([]any, len(columns))
 	for i, c := range columns {
@@ -82,15 +92,31 @@ func copyTable(ctx context.Context, t *table, from session, to *database, count 
 			page[i].column = c
 			page[i].add(into[i])
 		}
-		if *count++; len(page[0].texts) < copiedAtOnce {
+		if count++; page[0].len() < copiedAtOnce {
 			return nil
 		}
 		return write()
-	}, "SELECT "+names(columns)+" FROM "+t.name)
+	}, query)
 	if err != nil {
-		return err
+		return count, err
 	}
-	return write()
+	return count, write()
+}
+
+func (t *table) selection() string { return "SELECT " + names(t.all()) + " FROM " + t.name }
+
+// adding returns the action on a conflict that adds up two rows of days or of periods.
+func (t *table) adding() string {
+	var assignments []string
+	for _, c := range t.columns {
+		if slices.Contains(sumNames[:], c.name) {
+			assignments = append(assignments, addition(c.name))
+		}
+	}
+	if t == &periods {
+		assignments = append(assignments, laterTerms, "notified = {greatest}(t.notified, excluded.notified), revision = {greatest}(t.revision, excluded.revision)")
+	}
+	return "DO UPDATE SET " + strings.Join(assignments, ", ")
 }
 
 func (v *values) add(scannedInto any) {

@@ -120,7 +120,7 @@ func (s session) count(statement string, arguments ...any) (rows int, _ error) {
 
 // upsert is for a session of a transaction. In onConflict, the table is t.
 func (s session) upsert(t *table, all []values, onConflict string, each func(*sql.Rows) error) error {
-	if len(all[0].texts) == 0 {
+	if all[0].len() == 0 {
 		return nil
 	}
 	columns := make([]column, len(all))
@@ -131,16 +131,17 @@ func (s session) upsert(t *table, all []values, onConflict string, each func(*sq
 	return s.insert(s.ctx, s.on.(*sql.Tx), s.spelling.Replace(into), all, s.spelling.Replace(rest), each)
 }
 
-// exists reports whether the tables are there. It refuses those of a later release.
-func (s session) exists() (bool, error) {
-	var found int64
+// version returns that of the tables, or 0 if there are none. It refuses those of a later release.
+func (s session) version() (found int64, _ error) {
 	if err := s.scan(&found, s.findVersion, s.versionTable); err != nil || found == 0 {
-		return false, err
+		return 0, err
 	}
-	if err := s.scan(&found, "SELECT version FROM {version}"); err != nil || found <= version {
-		return err == nil, err
+	if err := s.scan(&found, "SELECT version FROM {version}"); err != nil {
+		return 0, err
+	} else if found > version {
+		return 0, errors.New("the ledger is from a later release")
 	}
-	return false, errors.New("the ledger is from a later release")
+	return found, nil
 }
 
 // Prepare creates the tables, unless they are there.
@@ -154,10 +155,15 @@ func (d *database) Prepare(ctx context.Context) error {
 				return err
 			}
 		}
-		if exists, err := s.exists(); exists || err != nil {
+		found, err := s.version()
+		if found == version || err != nil {
 			return err
 		}
-		if _, err := s.on.(*sql.Tx).ExecContext(s.ctx, d.schema()); err != nil {
+		statements := d.schema()
+		if found > 0 {
+			statements = d.upgrade()
+		}
+		if _, err := s.on.(*sql.Tx).ExecContext(s.ctx, statements); err != nil {
 			return fmt.Errorf("its tables are missing and cannot be created; sluice usage schema prints them: %w", err)
 		}
 		return nil

@@ -36,12 +36,14 @@ type values struct {
 	numbers []int64
 }
 
+func (v *values) len() int { return max(len(v.texts), len(v.numbers)) }
+
 func spellingOf(table []string, words ...string) *strings.Replacer {
 	named := func(suffix string) pgx.Identifier {
 		return append(table[:len(table)-1:len(table)-1], table[len(table)-1]+suffix)
 	}
 	words = append(words, "{days}", named("").Sanitize())
-	for _, name := range []string{"periods", "credit", "events", "writers", "journal", "version"} {
+	for _, name := range []string{"periods", "quotas", "stores", "credit", "events", "writers", "journal", "version"} {
 		words = append(words, "{"+name+"}", named("_"+name).Sanitize(), "{"+name+"_index}", named("_" + name + "_index")[len(table)-1:].Sanitize())
 	}
 	return strings.NewReplacer(words...)
@@ -99,7 +101,7 @@ func insertEach(ctx context.Context, tx *sql.Tx, into string, all []values, rest
 	defer statement.Close()
 	arguments := make([]any, len(all))
 	// The transaction has the context. Given one, the driver would start a goroutine for each row.
-	for row := 0; row < len(all[0].texts) && err == nil; row++ {
+	for row := 0; row < all[0].len() && err == nil; row++ {
 		for i, v := range all {
 			if v.kind == number {
 				arguments[i] = v.numbers[row]

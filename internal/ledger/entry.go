@@ -39,14 +39,17 @@ type place struct {
 	Day   int64  `json:"day"`
 	Plan  string `json:"plan,omitempty"`
 	Model string `json:"model,omitempty"`
+
+	Unit calendar.Unit `json:"unit"`
+	// Store is the id of the one that has confirmed its changes, if that is known.
+	Store int64 `json:"store,omitempty"`
 }
 
 // entry is what is to be added to a day's row, and so to its period's.
 type entry struct {
 	place
-	Unit     calendar.Unit `json:"unit"`
-	Zone     string        `json:"zone"`
-	FirstDay int64         `json:"first_day"`
+	Zone     string `json:"zone"`
+	FirstDay int64  `json:"first_day"`
 	// At is the Unix microsecond of the last request, at which the plan had Included. It is 0 if there was none.
 	At       int64 `json:"at,omitempty"`
 	Included int64 `json:"included,omitempty"`
@@ -56,8 +59,11 @@ type entry struct {
 type sums engine.Sums
 
 func (s *sums) add(more *sums) {
-	for i, n := range more {
+	for i, n := range more[:engine.SumChangedAt] {
 		s[i] = min(max(s[i]+n, -maxSum), maxSum)
+	}
+	for i := engine.SumChangedAt; i < engine.SumCount; i++ {
+		s[i] = max(s[i], more[i])
 	}
 }
 
@@ -117,7 +123,9 @@ func byRule(a, b *entry) int {
 	return strings.Compare(a.Rule, b.Rule)
 }
 
-func byUnit(a, b *entry) int { return cmp.Or(byRule(a, b), cmp.Compare(a.Unit, b.Unit)) }
+func byQuota(a, b *entry) int {
+	return cmp.Or(byRule(a, b), cmp.Compare(a.Unit, b.Unit), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End), cmp.Compare(a.Store, b.Store))
+}
 
 func byPeriod(a, b *entry) int {
 	return cmp.Or(byRule(a, b), cmp.Compare(a.Start, b.Start), cmp.Compare(a.End, b.End))

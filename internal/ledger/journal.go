@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/sluice/sluice/internal/engine"
 )
 
 // A busy replica updates the same rows every second, which costs the database more than the requests cost the gateway.
@@ -20,10 +22,13 @@ const (
 	orphanedAfter = 3 * foldEvery
 )
 
+const sumsOfFormat7 = engine.SumStoredCredit + 1
+
 var errUnreadable = errors.New("a batch in the journal is damaged, or is from a later release")
 
 // fields returns where an entry has its texts and its numbers. The journal has them in this order, which is a stored
 // format: each text as a varint of its length and then its bytes, and each number and sum as a varint.
+// The Store follows the sums, if there are more than the sumsOfFormat7.
 func (e *entry) fields() ([6]*string, [6]*int64) {
 	return [...]*string{&e.Key, &e.Rule, &e.Plan, &e.Model, (*string)(&e.Unit), &e.Zone}, [...]*int64{&e.Start, &e.End, &e.Day, &e.FirstDay, &e.At, &e.Included}
 }
@@ -41,6 +46,7 @@ func pack(entries []entry) []byte {
 		for _, n := range &entries[i].Sums {
 			packed = binary.AppendVarint(packed, n)
 		}
+		packed = binary.AppendVarint(packed, entries[i].Store)
 	}
 	return packed
 }
@@ -67,6 +73,9 @@ func unpack(packed []byte, each func(*entry)) error {
 		}
 		for i := range min(count, int64(len(e.Sums))) {
 			e.Sums[i] = next()
+		}
+		if count > sumsOfFormat7 {
+			e.Store = next()
 		}
 		if sound = sound && count <= int64(len(e.Sums)); sound {
 			each(&e)

@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"io"
 	"log/slog"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -80,6 +81,8 @@ type Options struct {
 	Spool *spool.File
 	// Secret is the store's.
 	Secret claim.Secret
+	// AllRegions has a restore give a store the counts of those that run beside it too.
+	AllRegions bool
 	// Now defaults to time.Now.
 	Now func() time.Time
 }
@@ -95,6 +98,11 @@ type Ledger struct {
 	// FailedDeliveries counts the tries that a webhook did not accept.
 	FailedDeliveries                       atomic.Int64
 	writeFailed, foldFailed, hasUnreadable atomic.Bool
+	// store is the id of the replica's, once that is known. followed is set once it has been seen to lack no counts.
+	store    atomic.Int64
+	followed atomic.Bool
+	// ownTable is empty for the DefaultTable.
+	ownTable string
 
 	// writing lets one batch leave at a time. A change to the next four needs both locks.
 	writing, cutting sync.Mutex
@@ -120,6 +128,9 @@ func Open(where Location, settings Settings, options Options) (*Ledger, error) {
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default()).With("ledger", where.Redacted())
 	l := &Ledger{Options: options, database: db, writer: rand.Text(), stop: func() {}}
+	if where.Table != DefaultTable {
+		l.ownTable = url.QueryEscape(where.Table)
+	}
 	l.Configure(settings)
 	return l, nil
 }

@@ -218,7 +218,7 @@ func TestALogImportsOnceHoweverItWasSaved(t *testing.T) {
 			expect(s.T, name, must(r.Import(s.Context(), strings.NewReader(saved))), Imported{Known: 3})
 		}
 		for saved, want := range map[string]string{
-			fmt.Sprintf(`{"log":%q}`, lines[0]): "within quotes", strings.Replace(log, `"sluice_usage":1`, `"sluice_usage":2`, 1): "later release",
+			fmt.Sprintf(`{"log":%q}`, lines[0]): "within quotes", strings.Replace(log, `"sluice_usage":2`, `"sluice_usage":3`, 1): "later release",
 			strings.Replace(log, `"used"`, `"usde"`, 1): "unknown", strings.ReplaceAll(log, `":`, `": `)[1:]: "rewritten",
 		} {
 			if _, err := r.Import(s.Context(), strings.NewReader(saved)); err == nil || !strings.Contains(err.Error(), want) {
@@ -257,7 +257,7 @@ func TestOldRowsAreDeletedAfterKeep(t *testing.T) {
 		r.shows("by=day", "rule day", "of another service 2027-01-20", "quota 2027-02-20")
 		r.has("{periods}", 2)
 		r.has("{events}", 2)
-		r.has("{credit}", 1)
+		r.has("{quotas}", 1)
 	})
 }
 
@@ -287,7 +287,8 @@ func TestACopyHasEveryTableAndCanBeRunAgain(t *testing.T) {
 		copyAll := func(from, to *site) int { return must(Copy(context.Background(), from.where, to.where)) }
 		r.Post(s.account("user:a"), &engine.Sums{engine.SumStoredCredit: 5})
 		r.use("user:a", 85)
-		expect(s.T, "the rows", copyAll(s, backup), len(copied))
+		must(r.Restore(s.Context(), s.newStore("eu")))
+		expect(s.T, "the rows", copyAll(s, backup), len(copied)+1)
 		r.use("user:a", 1)
 		copyAll(backup, s)
 		r.shows("", "used", "86")

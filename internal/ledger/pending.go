@@ -48,11 +48,11 @@ func (l *Ledger) Post(a engine.Account, more *engine.Sums) {
 }
 
 func (l *Ledger) placeOf(a *engine.Account) place {
-	return place{l.spell(a.Rule, a.Calendar.Unit, a.Key), a.Rule, a.Start / 1e6, a.End / 1e6, dayOf(a.At, a.Calendar.Zone), AsLabel(a.Plan), AsLabel(a.Model)}
+	return place{l.spell(a.Rule, a.Calendar.Unit, a.Key), a.Rule, a.Start / 1e6, a.End / 1e6, dayOf(a.At, a.Calendar.Zone), AsLabel(a.Plan), AsLabel(a.Model), a.Calendar.Unit, l.store.Load()}
 }
 
 func blankEntry(p place, a *engine.Account) entry {
-	return entry{place: p, Unit: a.Calendar.Unit, Zone: a.Calendar.Zone.String(), FirstDay: dayOf(a.Start, a.Calendar.Zone), Included: a.Allowance}
+	return entry{place: p, Zone: a.Calendar.Zone.String(), FirstDay: dayOf(a.Start, a.Calendar.Zone), Included: a.Allowance}
 }
 
 // post adds to the row at a place. It calls blank if that row is new.

@@ -28,7 +28,11 @@ func (l *Ledger) prune(ctx context.Context) error {
 			return s.count(fmt.Sprintf(`UPDATE {events} SET state = 'failed', last_error = coalesce(nullif(last_error, ''), 'no replica had a webhook') WHERE id IN
 				(SELECT id FROM {events} WHERE state = 'pending' AND give_up_at <= $1 LIMIT %d {unlocked}) RETURNING 1`, prunedAtOnce), momentOf(now))
 		},
-		func(s session) (int, error) { return s.count(deletion(&credits, "unspent = 0")) },
+		// A restore needs only the running periods, and the credit that a backup may still have.
+		func(s session) (int, error) {
+			return s.count(deletion(&quotas, "period_end < $1 AND (NOT "+isCredit+" OR unspent = 0 AND changed_at < $2)"),
+				momentOf(now.Add(-finalAfter)), now.Add(-settings.Keep).UnixMicro())
+		},
 		// A line of a log must not be imported again while its period is there, which may be a year.
 		func(s session) (int, error) {
 			return s.count(deletion(&writers, "written_at < $1"), momentOf(now.Add(-settings.Keep).AddDate(-1, 0, -1)))

@@ -32,10 +32,6 @@ func (c *conditions) add(clause string, values ...string) {
 
 func (c *conditions) String() string { return strings.Join(c.clauses, " AND ") }
 
-func qualified(columns []column) string {
-	return "t." + strings.ReplaceAll(names(columns), ", ", ", t.")
-}
-
 // where has the table as t. dated is the column that the range applies to.
 func (q *Query) where(dated string) *conditions {
 	c := &conditions{clauses: []string{anyUsage}}
@@ -54,7 +50,7 @@ func (q *Query) where(dated string) *conditions {
 	if q.after != nil {
 		// The first of these is for the index, whose later columns may not be the groups.
 		c.add("t.key >= %s", q.after[0])
-		c.add("("+qualified(q.groups())+") > (%s)", q.after...)
+		c.add("("+qualified("t", q.groups())+") > (%s)", q.after...)
 	}
 	return c
 }
@@ -70,7 +66,7 @@ func (l *Ledger) Read(ctx context.Context, q Query) (Page, error) {
 		row, err := scan(rows)
 		page.Usage = append(page.Usage, row)
 		return err
-	}, fmt.Sprintf("%s ORDER BY %s LIMIT %d", statement, qualified(q.groups()), q.limit+1), arguments...)
+	}, fmt.Sprintf("%s ORDER BY %s LIMIT %d", statement, qualified("t", q.groups()), q.limit+1), arguments...)
 	if len(page.Usage) > q.limit {
 		page.Usage = page.Usage[:q.limit]
 		page.Cursor = new(q.cursorAfter(&page.Usage[q.limit-1]))
@@ -92,7 +88,7 @@ func (q *Query) ofPeriods(now time.Time) (statement string, arguments []any, _ s
 }
 
 func (q *Query) ofDays(now time.Time) (statement string, arguments []any, _ scanner) {
-	groups := qualified(q.groups())
+	groups := qualified("t", q.groups())
 	selected, from, where := groups+", max(t.period_end)", "{days} AS t", q.where("t.day")
 	for _, name := range sumNames[:firstPeriodSum] {
 		selected += ", CAST(sum(t." + name + ") AS bigint)"

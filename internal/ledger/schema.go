@@ -13,7 +13,7 @@ const (
 	// DefaultTable is that of the daily rows. The other tables have it as their prefix.
 	DefaultTable = "sluice_usage"
 	// version is that of the schema. docs/reference/usage.md describes the columns that users read.
-	version = 1
+	version = 2
 )
 
 // The types of columns. In SQLite, a moment is text in UTC and a date is text too, so both sort as they should.
@@ -41,17 +41,22 @@ type table struct {
 	copyWins string
 }
 
-// sumNames are the columns of the sums. A day has those before firstPeriodSum, and a period all but the last.
+// sumNames are the columns of the sums. A day has those before firstPeriodSum, a period those before firstStoredSum,
+// and a quota the rest.
 var sumNames = [engine.SumCount]string{
 	engine.SumRequests: "requests", engine.SumUsed: "used", engine.SumCreditUsed: "credit_used", engine.SumGranted: "granted", engine.SumOverage: "overage",
 	engine.SumInputTokens: "input_tokens", engine.SumOutputTokens: "output_tokens",
 	engine.SumCacheReadTokens: "cache_read_tokens", engine.SumCacheWriteTokens: "cache_write_tokens",
 	engine.SumCreditGiven: "credit_given", engine.SumResets: "resets", engine.SumCounted: "counted",
 	engine.SumStoredIncluded: "stored_included", engine.SumStoredCreditUsed: "stored_credit_used", engine.SumStoredOverage: "stored_overage",
-	engine.SumStoredCredit: "unspent",
+	engine.SumStoredCredit: "unspent", engine.SumLowered: "lowered", engine.SumCreditLowered: "credit_lowered",
+	engine.SumChangedAt: "changed_at", engine.SumLoweredAt: "lowered_at",
 }
 
-const firstPeriodSum = engine.SumCreditGiven
+const firstPeriodSum, firstStoredSum = engine.SumCreditGiven, engine.SumStoredIncluded
+
+// isCredit finds the rows of quotas that have credit. It outlasts the periods in which it was given.
+const isCredit = "period_end = '1970-01-01T00:00:00Z'"
 
 func numbers(names ...string) (columns []column) {
 	for _, name := range names {
@@ -73,11 +78,18 @@ var (
 		name: "{periods}", index: "due, period_end", copyWins: "excluded.requests >= t.requests",
 		key: []column{{"key", text}, {"rule", text}, {"period_start", moment}, {"period_end", moment}},
 		columns: slices.Concat([]column{{"first_day", date}, {"unit", text}, {"zone", text}, {"plan", text}},
-			numbers("included", "last_at", "notified", "due", "revision"), numbers(sumNames[:engine.SumStoredCredit]...)),
+			numbers("included", "last_at", "notified", "due", "revision"), numbers(sumNames[:firstStoredSum]...)),
 	}
-	// Credit outlasts the periods in which it was given.
-	credits = table{
-		name: "{credit}", key: []column{{"key", text}, {"rule", text}, {"unit", text}}, columns: numbers("unspent"), copyWins: "excluded.unspent > t.unspent",
+	// A quota's row has the changes that one store, its origin, has confirmed of one record. store is the one that is to
+	// have them. If that is 0, every store is. Since stored format 11, it replaces some columns of periods and a table of credit.
+	quotas = table{
+		name: "{quotas}", index: "period_end", copyWins: "excluded.changed_at >= t.changed_at",
+		key:     []column{{"key", text}, {"rule", text}, {"unit", text}, {"period_start", moment}, {"period_end", moment}, {"store", number}, {"origin", number}},
+		columns: slices.Concat(numbers("included"), numbers(sumNames[firstStoredSum:]...)),
+	}
+	// A store's row is a lifetime.
+	storeRows = table{
+		name: "{stores}", key: numbers("id"), columns: slices.Concat([]column{{"address", text}}, numbers("born", "seen")), copyWins: "excluded.seen > t.seen",
 	}
 	// An event's state is pending, delivered or failed. It stays as long as its period does.
 	events = table{
@@ -93,8 +105,12 @@ var (
 	}
 	// A copy leaves the journal out, since a later copy would bring the same usage in the other tables.
 	journal = table{name: "{journal}", key: []column{{"writer", text}, {"sequence", number}}, columns: []column{{"written_at", moment}, {"batch", bytea}}}
-	copied  = []*table{&days, &periods, &credits, &events, &writers}
+	copied  = []*table{&days, &periods, &quotas, &storeRows, &events, &writers}
 )
+
+// quotasOfVersion1 selects the rows of quotas from the tables that had them at first.
+const quotasOfVersion1 = `SELECT key, rule, unit, period_start, period_end, 0, 0, included, stored_included, stored_credit_used, stored_overage, 0, 0, 0, last_at, 0 FROM {periods}
+	UNION ALL SELECT key, rule, unit, '1970-01-01T00:00:00Z', '1970-01-01T00:00:00Z', 0, 0, 0, 0, 0, 0, unspent, 0, 0, 0, 0 FROM {credit}`
 
 func (t *table) all() []column { return slices.Concat(t.key, t.columns) }
 
@@ -106,10 +122,18 @@ func names(columns []column) string {
 	return strings.Join(listed, ", ")
 }
 
-// schema returns the statements that create the tables.
-func (d *dialect) schema() string {
+func qualified(table string, columns []column) string {
+	return table + "." + strings.ReplaceAll(names(columns), ", ", ", "+table+".")
+}
+
+// replacing returns the action on a conflict that replaces a row as a copy does.
+func (t *table) replacing() string {
+	return fmt.Sprintf("DO UPDATE SET (%s) = (%s) WHERE %s", names(t.columns), qualified("excluded", t.columns), t.copyWins)
+}
+
+func (d *dialect) create(tables ...*table) string {
 	var sql strings.Builder
-	for _, t := range append(copied, &journal) {
+	for _, t := range tables {
 		fmt.Fprintf(&sql, "CREATE TABLE %s (\n", t.name)
 		for _, c := range t.all() {
 			fmt.Fprintf(&sql, "    %s %s NOT NULL%s,\n", c.name, d.types[c.kind], map[string]string{number: " DEFAULT 0"}[c.kind])
@@ -120,9 +144,19 @@ func (d *dialect) schema() string {
 		}
 		sql.WriteString(strings.ReplaceAll(d.afterCreate, "{table}", t.name))
 	}
-	sql.WriteString(d.tuning)
-	fmt.Fprintf(&sql, "CREATE TABLE {version} (version bigint NOT NULL);\n%sINSERT INTO {version} VALUES (%d);\n", strings.ReplaceAll(d.afterCreate, "{table}", "{version}"), version)
-	return d.spelling.Replace(sql.String())
+	return sql.String()
+}
+
+// schema returns the statements that create the tables.
+func (d *dialect) schema() string {
+	return d.spelling.Replace(fmt.Sprintf("%s%sCREATE TABLE {version} (version bigint NOT NULL);\n%sINSERT INTO {version} VALUES (%d);\n",
+		d.create(append(copied, &journal)...), d.tuning, strings.ReplaceAll(d.afterCreate, "{table}", "{version}"), version))
+}
+
+// upgrade returns the statements that bring the tables of version 1 up to date.
+func (d *dialect) upgrade() string {
+	return d.spelling.Replace(fmt.Sprintf("%sINSERT INTO {quotas} %s;\nDROP TABLE {credit};\nUPDATE {version} SET version = %d;\n",
+		d.create(&quotas, &storeRows), quotasOfVersion1, version))
 }
 
 // Schema returns the statements that create a ledger on PostgreSQL, for a role that may not do that itself.

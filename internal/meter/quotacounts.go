@@ -72,25 +72,63 @@ func mergeQuotas(a, b Bucket) (_ Bucket, compared bool) {
 	return a, true
 }
 
-// Restored returns a stored quota, which may be empty, with at least some counts for a period, and at least their
-// credit. A period that does not hold the time now gives only its credit.
-func Restored(stored []byte, p Period, c Counts, now int64) []byte {
+// Fall is all that was ever taken off a count or a credit, and the time when that last happened.
+type Fall struct{ By, At int64 }
+
+// Known is what a ledger knows of a quota.
+type Known struct {
+	Period
+	Counts
+	CountFall, CreditFall Fall
+	// Since is a time after which the store may have missed a fall, even if its record is later.
+	Since int64
+}
+
+// catchUp applies the falls that a record has missed. The record may have had more than the ledger ever heard of,
+// so it never falls by more than they add up to. It returns the record's new time.
+func (q *quota) catchUp(known *quota, k *Known, at, now int64) int64 {
+	since, creditFall := min(at, k.Since), k.CreditFall
+	if q.end == known.end && k.CountFall.At > since {
+		q.used = max(known.used, q.used+q.creditUsed+q.over-k.CountFall.By-known.creditUsed-known.over)
+		q.creditUsed, q.extras, at = known.creditUsed, known.extras, max(at, k.CountFall.At)
+	} else if q.end == known.end {
+		// What was spent in this period comes off when the count is raised.
+		creditFall.By -= known.creditUsed
+	}
+	if creditFall.At > since && creditFall.By > 0 {
+		credit := max(known.credit, q.credit-creditFall.By)
+		if q.end <= now {
+			*q = *known
+		}
+		q.credit, at = credit, max(at, creditFall.At)
+	}
+	return min(max(at, q.start), q.end-1)
+}
+
+// Restored returns a stored quota, which may be empty, with at least the counts and the credit that are known. It lowers
+// those only by a fall that the record has missed. A period that does not hold the time now gives only its credit.
+func Restored(stored []byte, k Known, now int64) []byte {
 	count := func(n int64) int64 { return min(max(n, 0), MaxBalance) }
-	known := quota{capacity: max(1, p.Allowance), start: now, end: now + 1, credit: count(c.Credit)}
-	if p.Start <= now && now < p.End {
-		known.start, known.end, known.length = p.Start, p.End, p.End-p.Start
-		known.used, known.creditUsed, known.over = count(c.Included), count(c.CreditUsed), count(c.Overage)
+	known := quota{capacity: max(1, k.Allowance), start: now, end: now + 1, credit: count(k.Credit)}
+	if k.Start <= now && now < k.End {
+		known.start, known.end, known.length = k.Start, k.End, k.End-k.Start
+		known.used, known.creditUsed, known.over = count(k.Included), count(k.CreditUsed), count(k.Overage)
 	}
 	b, err := decodeAny(stored)
 	if err != nil || b.Policy.Kind() != Calendar {
+		if known.usage()+known.credit == 0 {
+			return stored
+		}
 		b.begin(NewPolicy([]Limit{{Kind: Calendar}}, Terms{}), now)
 		known.into(b.record(Instant{}))
 		return b.Encode()
 	}
-	found := quotaIn(b.record(Instant{}))
+	before := quotaIn(b.record(Instant{}))
+	found := before
+	b.At = found.catchUp(&known, &k, b.At, now)
 	kept := found
 	switch {
-	case known.length == undated, found.end != known.end && found.end > now && found.length != undated:
+	case known.length == undated, known.usage() == 0, found.end != known.end && found.end > now && found.length != undated:
 		kept.credit = max(kept.credit, known.credit)
 	case found.end != known.end || known.usage() > found.usage():
 		if kept = known; found.end == known.end {
@@ -101,7 +139,7 @@ func Restored(stored []byte, p Period, c Counts, now int64) []byte {
 	default:
 		kept.keepCredit(&known)
 	}
-	if kept == found {
+	if kept == before {
 		return stored
 	}
 	kept.into(b.record(Instant{}))

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -153,7 +154,7 @@ func TestRegionsBillTheirOwnCustomersInOneLedger(t *testing.T) {
 	awaitBilled(t, far, "param:a", 60)
 	awaitBilled(t, near, "param:b", 100)
 
-	restore := testserver.Sluice("usage", "restore", "--config", far.File())
+	restore := testserver.Sluice("usage", "restore", "--all-regions", "--config", far.File())
 	if output, err := restore.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
@@ -164,12 +165,22 @@ func TestRegionsBillTheirOwnCustomersInOneLedger(t *testing.T) {
 	testserver.Eventually(t, "a store that was lost is restored", func() bool { return far.Balance("quota", "param:b") == 0 })
 }
 
-// This is why the manual wants a ledger for each region if a quota is divided.
-func TestRegionsThatDivideAQuotaAreRestoredToItsWholeCount(t *testing.T) {
+func TestRegionsThatDivideAQuotaAreEachRestoredToTheirOwnCount(t *testing.T) {
 	testserver.Long(t)
 	near, far, farStore := regionsOnOneLedger(t, "100/month")
+	// Until a new store has met the ledger, it may be the other's successor.
+	farStore.Await(t, "written", "eval", "return redis.call('get', KEYS[1]) or ''", 1, "sluice:{fleet}lineage")
 	expect(t, "admitted", passed(10, "/a", far)+passed(60, "/a", near), 70)
 	awaitBilled(t, near, "param:a", 70)
+	awaitRestore := func() {
+		testserver.Eventually(t, "the far region is restored", func() bool { return far.Balance("quota", "param:a") < 100 })
+		expect(t, "its balance", far.Balance("quota", "param:a"), 90)
+	}
 	farStore.Command(t, "flushall")
-	testserver.Eventually(t, "the far region has both regions' count", func() bool { return far.Balance("quota", "param:a") == 30 })
+	awaitRestore()
+
+	far.Stop(syscall.SIGTERM)
+	farStore.Command(t, "flushall")
+	far.Restart(syscall.SIGTERM)
+	awaitRestore()
 }

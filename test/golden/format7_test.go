@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -39,11 +38,16 @@ func TestFormat7OnPostgreSQL(t *testing.T) {
 }
 
 func TestFormat7InAFile(t *testing.T) {
-	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("testdata/format7")); err != nil {
-		t.Fatal(err)
+	checkLedger(t, "file:"+filepath.Join(copyOf(t, "format7"), "usage.db"))
+}
+
+func TestACopyOfTheLedgerOfFormat7(t *testing.T) {
+	from, to := ledger.Location{URL: "file:" + filepath.Join(copyOf(t, "format7"), "usage.db")}, ledger.Location{URL: "file:" + filepath.Join(t.TempDir(), "usage.db")}
+	// It fails for the journal, which no replica is left to fold.
+	if _, err := ledger.Copy(t.Context(), from, to); !strings.Contains(fmt.Sprint(err), "a replica was killed") {
+		t.Errorf("the copy gives %v", err)
 	}
-	checkLedger(t, "file:"+filepath.Join(dir, "usage.db"))
+	checkRegions(t, to.URL, map[string]string{"eu user:rich": "50 95"})
 }
 
 func checkFormat7(t *testing.T, store *sluice.Store) {

@@ -67,6 +67,9 @@ func Run(ctx context.Context, from, to End, progress io.Writer) (Totals, error) 
 		c.LedgerRows, err = ledger.Copy(ctx, ours, theirs)
 		err = blame("copy the ledger", ours.Redacted()+" to "+theirs.Redacted(), err)
 	}
+	if err == nil {
+		err = blame("write to", to.Redacted(), c.fleet.Announce(ctx, c.target))
+	}
 	err = cmp.Or(err, target.Close(context.WithoutCancel(ctx)))
 	switch empty := c.Records+c.Overrides+c.LedgerRows == 0; {
 	case empty && err == nil:

@@ -140,6 +140,8 @@ func (c Config) parseURL() (*url.URL, error) {
 // Store is an open store, with the client that it owns.
 type Store struct {
 	*sluice.Store
+	// Address tells it from other stores. It has no credentials.
+	Address     string
 	closeClient func()
 	// redis is nil for any other store.
 	redis redis.UniversalClient
@@ -163,7 +165,7 @@ func Open(c Config, logger *slog.Logger) (*Store, error) {
 	if c.LocalClock && kind != Memory && kind != File {
 		shared.Clock = time.Now
 	}
-	s := &Store{closeClient: func() {}}
+	s := &Store{Address: strings.TrimSpace(fmt.Sprintln(c.Redacted(), c.MasterName, c.Prefix, c.Table)), closeClient: func() {}}
 	switch kind {
 	case Redis:
 		err = s.openRedis(c, shared)

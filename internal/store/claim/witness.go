@@ -5,9 +5,11 @@ import "github.com/sluice/sluice/internal/meter"
 // Change is what the store has done to a quota.
 type Change struct {
 	meter.Counts
-	// End is that of the quota's running period, on the wall clock.
-	End int64
-	Op  meter.Op
+	// End is that of the quota's running period, and At is the record's time. Both are on the wall clock.
+	End, At int64
+	// Period is the one in which the operation counts.
+	Period meter.Period
+	Op     meter.Op
 	// Pooled says that it is the charge for an outage, which covers other requests too.
 	Pooled bool
 }
@@ -19,8 +21,27 @@ type Listener interface{ Hear(Change) }
 type Witness struct {
 	Listener Listener
 	Pooled   bool
+	// Shorter has the witnesses of the key's other quotas, if this one is for its longest.
+	Shorter []UnitWitness
 
 	before meter.Counts
+}
+
+// UnitWitness is the Witness for the quota of one unit.
+type UnitWitness struct {
+	Unit string
+	*Witness
+}
+
+// AttendShorter gives each shorter quota among a key's records its Witness.
+func (w *Witness) AttendShorter(records []Claim) {
+	for _, shorter := range w.Shorter {
+		for i := range records {
+			if c := records[i].Profile.Policy.Limits[0].Calendar; c != nil && string(c.Unit) == shorter.Unit {
+				records[i].Witness = shorter.Witness
+			}
+		}
+	}
 }
 
 // Another returns a Witness for a claim that another goroutine decides. w may be nil.
@@ -46,7 +67,9 @@ func Testify(claims []Claim) {
 	for i := range claims {
 		if c := &claims[i]; c.Witness != nil && Allowed(claims) {
 			after, end := c.Bucket.Counts()
-			c.Witness.Listener.Hear(Change{after.Plus(-1, c.Witness.before), end, c.Op, c.Witness.Pooled})
+			c.Witness.Listener.Hear(Change{
+				after.Plus(-1, c.Witness.before), end, c.Bucket.At + c.Now.Skew, c.Bucket.PeriodOf(c.Op, c.Result, c.Now), c.Op, c.Witness.Pooled,
+			})
 		}
 	}
 }
