@@ -1,11 +1,13 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -18,7 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/spool"
 )
 
-// This file lets a replica's overrides and debts outlast its process while its store is down.
+// This file lets a replica's overrides, share and debts outlast its process while its store is down.
 
 // spooling is the application's use of its spool. Its folder is empty if it has none.
 type spooling struct {
@@ -27,7 +29,10 @@ type spooling struct {
 	// overrides names a file, and recalled is set if the start found that.
 	overrides string
 	recalled  bool
-	warnings  durations.LogPacer
+	// replicas names a file that has the size of the fleet, in decimal. It is written when that is no longer size.
+	replicas string
+	size     int
+	warnings durations.LogPacer
 
 	mu sync.Mutex
 	// written is one more than the version of the overrides in their file.
@@ -53,6 +58,12 @@ func (a *App) openSpool(cfg *config.Config) {
 	}
 	store := []string{cfg.Store.Redacted(), cfg.Store.MasterName, cfg.Store.Prefix, cfg.Store.Table}
 	s.debts, s.overrides = s.folder.File(spool.Name("debts", store...)), spool.Name("overrides", store...)
+	s.replicas, s.size = spool.Name("replicas", store...), 1
+	text, _ := s.folder.Read(s.replicas) // a lone replica writes none
+	if size, err := strconv.Atoi(string(text)); err == nil && size > 0 {
+		s.size, a.fleet.census.Recalled = size, size
+		(*core.Store)(a.store.Store).Fallback().SetReplicas(cmp.Or(cfg.Store.Replicas, size))
+	}
 	snapshot, err := s.folder.Read(s.overrides)
 	if err == nil {
 		err = a.overrides.shared.Recall(snapshot, cfg.Store.Secret())
@@ -83,7 +94,13 @@ func (a *App) spoolOverrides() {
 func (a *App) statement() []byte { return (*core.Store)(a.store.Store).Fallback().Statement(a.ledger) }
 
 func (a *App) spoolDebts(context.Context) error {
-	a.warnOfSpool(a.spool.debts.Refresh(a.statement))
+	s := &a.spool
+	a.warnOfSpool(s.debts.Refresh(a.statement))
+	// A replica that starts in an outage would otherwise take the whole of each limit for its share.
+	if size := (*core.Store)(a.store.Store).Fallback().Replicas(); s.replicas != "" && size != s.size {
+		s.size = size
+		a.warnOfSpool(s.folder.Write(s.replicas, []byte(strconv.Itoa(size))))
+	}
 	return nil
 }
 

@@ -29,6 +29,8 @@ type Census struct {
 	id      string
 	// size is the count, and fewer is how many readings in a row have been below it.
 	size, fewer int
+	// Recalled, if it is set, stands for the size until the first count.
+	Recalled int
 }
 
 // NewCensus returns the census that one replica takes.
@@ -40,9 +42,10 @@ func NewCensus(records sluice.Backend, id string) *Census {
 func (c *Census) Count(ctx context.Context, now time.Time) (int, error) {
 	listed, err := c.list(ctx, now, func(own time.Time) bool { return now.Sub(own).Abs() >= rosterInterval })
 	if err != nil {
-		return c.size, err
+		return cmp.Or(c.Recalled, c.size), err
 	}
 	present := 0
+	c.Recalled = 0
 	for _, at := range listed {
 		if now.Sub(time.Unix(at, 0)) < presentFor {
 			present++

@@ -35,7 +35,7 @@ func awaitPaid(t *testing.T, g *testserver.Gateway) {
 	testserver.Eventually(t, "no debts are left", func() bool { return spooled(g, "debts") == "" })
 }
 
-func TestAReplicaThatStartsInAnOutageHasTheOverridesThatItLastRead(t *testing.T) {
+func TestAReplicaThatStartsInAnOutageHasItsOverridesAndItsShare(t *testing.T) {
 	testserver.Long(t)
 	t.Parallel()
 	server := testserver.Redis(t)
@@ -43,8 +43,10 @@ func TestAReplicaThatStartsInAnOutageHasTheOverridesThatItLastRead(t *testing.T)
 	g, other := serve(t, rules+", url: 'redis://"+link.Addr+"'}"), serve(t, rules+", url: '"+server.URL+"'}")
 	block(g, "param:rude")
 	g.Admin(http.MethodPut, "/v1/overrides", map[string]any{"rule": "quota", "key": "param:lowered", "limit": "1/min"}, nil)
+	testserver.Eventually(t, "the spool has the size of the fleet", func() bool { return spooled(g, "replicas") == "2" })
 	link.Unplug()
 	g.Restart(syscall.SIGKILL)
+	g.Expect("200·49", "/another")
 	g.Expect("403", "/rude")
 	g.Expect("200·0 429·0", "/lowered")
 	expect(t, "readiness", g.TryAdmin(http.MethodGet, "/readyz", nil).Status, 200)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from ._calls import RETRY_EVERY, BaseClient, Call, Claim, Decision, Json, SluiceError
+from ._calls import RETRY_GAP, BaseClient, Call, Claim, Decision, Json, SluiceError
 from ._wire import Connection
 
 
@@ -106,4 +106,4 @@ class AsyncClient(BaseClient):
             except SluiceError as error:
                 over = self._note_retry(error)
             if not over:
-                await asyncio.sleep(RETRY_EVERY)
+                await asyncio.sleep(RETRY_GAP)

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 # After a failure, calls do not wait for Sluice for this many seconds.
 PAUSE = 1.0
 # Retries come sooner than that, so that no caller has to find out whether Sluice is back.
-RETRY_EVERY = PAUSE / 2
+RETRY_GAP = PAUSE / 2
 # Sluice remembers an Idempotency-Key for twice as long as this.
 RETRY_FOR = 1800.0
 # The backlog's bytes. Late reports may fill only a part, so that a flood of requests loses no charge.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 
-from ._calls import RETRY_EVERY, BaseClient, Call, Claim, Decision, Json, SluiceError, parse
+from ._calls import RETRY_GAP, BaseClient, Call, Claim, Decision, Json, SluiceError, parse
 
 _Selector: type[selectors.BaseSelector] = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
@@ -93,6 +93,6 @@ class Client(BaseClient):
             except SluiceError as error:
                 over = self._note_retry(error)
             if not over:
-                time.sleep(RETRY_EVERY)
+                time.sleep(RETRY_GAP)
         self._retrying.release()
         self._start_retrying()
