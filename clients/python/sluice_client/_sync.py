@@ -8,7 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 
-from ._calls import RETRY_GAP, BaseClient, Call, Claim, Decision, Json, SluiceError, parse
+from ._calls import (
+    RETRY_GAP,
+    BaseClient,
+    Call,
+    Claim,
+    Decision,
+    Json,
+    SluiceError,
+    parse,
+)
 
 _Selector: type[selectors.BaseSelector] = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
