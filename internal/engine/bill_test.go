@@ -215,3 +215,16 @@ func TestPeriodsFollowTheCustomersClocksAndBillingDay(t *testing.T) {
 		}
 	}
 }
+
+func TestAShorterQuotaPostsItsSettledCountAndBillsNothing(t *testing.T) {
+	w, ledger := newWorld(t), &book{}
+	w.clock.Set(time.Date(2027, time.January, 10, 12, 0, 0, 0, time.UTC))
+	policies := engine.Policies{Own: *policy("50/day in UTC, 100/month")}
+	rule := must(engine.NewRule(engine.Terms{Ledger: ledger, SettleHeader: "Cost"}, policies, core.Settings{Store: w.store, Name: "api"}))
+	settleAt(t, w.admit(rule.Resolve(alice, 40)), 15)
+	expect(t, "the invoices", fmt.Sprint(ledger.invoices()), "[{1 15 0 0}]")
+	for _, day := range []int{1, 10} {
+		start := time.Date(2027, time.January, day, 0, 0, 0, 0, time.UTC)
+		expect(t, fmt.Sprint("the count since ", start), ledger.periods[start.UnixMicro()][engine.SumStoredIncluded], 15)
+	}
+}
