@@ -14,7 +14,7 @@ import (
 )
 
 const priceList = `[{"id": "openai", "model_match": {"equals": "small"}, "models": [
-	{"id": "small", "match": {"equals": "small"}, "prices": {"input_mtok": 0.15, "output_mtok": 0.6, "cache_image_read_mtok": 1}},
+	{"id": "small", "match": {"equals": "small"}, "prices": {"input_mtok": 0.15, "output_mtok": 0.6, "cache_video_read_mtok": 1}},
 	{"id": "big", "match": {"starts_with": "big"}, "prices": {"input_mtok": 2.5, "output_mtok": 10}}]}]`
 
 // lab is two replicas before a provider whose every answer has 1,001 tokens in and 100 out.
@@ -88,7 +88,7 @@ team,api_key:search,small,10,0.00211,0.00,0.00,0.00,10010,1000,0,0,false,dollars
 	expectIn(t, g.RunAdminCommand("usage", "--rule", "team", "--key", "search"), "$0.005613", "$500.00")
 	expectIn(t, g.RunAdminCommand("usage", "--json", "--key", "search"), `"rule":"team"`, `"unit":"microdollars","requests":11,"used":5613,"included":500000000`)
 	expectIn(t, g.Get("/usage", "X-API-Key: search-key").Body, `"rule":"team","unit":"microdollars"`, `"used":5613`)
-	expect(t, "the warnings of a class that is not counted apart", strings.Count(g.Output(), "cache_image_read_mtok"), 1)
+	expect(t, "the warnings of a class that is not counted apart", strings.Count(g.Output(), "cache_video_read_mtok"), 1)
 
 	for range 2 {
 		l.ask(1, "search", "/v9/novel", "small")
