@@ -134,11 +134,12 @@ func add(s session, t *table, entries []*entry, given []string, more string, eac
 	var assignments []string
 	for i, c := range t.all() {
 		sum := slices.Index(sumNames[:], c.name)
-		if sum >= engine.SumChangedAt {
+		switch {
+		case sum >= engine.SumChangedAt:
 			assignments = append(assignments, fmt.Sprintf("%s = {greatest}(t.%[1]s, excluded.%[1]s)", c.name))
-		} else if sum >= 0 && slices.ContainsFunc(entries, func(e *entry) bool { return e.Sums[sum] != 0 }) {
+		case sum >= 0 && slices.ContainsFunc(entries, func(e *entry) bool { return e.Sums[sum] != 0 }):
 			assignments = append(assignments, addition(c.name))
-		} else if i >= len(t.key) && !slices.Contains(given, c.name) {
+		case i >= len(t.key) && !slices.Contains(given, c.name):
 			continue
 		}
 		all = append(all, valuesOf(c, sum, entries))
