@@ -6,6 +6,7 @@ import (
 	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/testkit/fakeclock"
 	"github.com/sluice/sluice/internal/testkit/recorded"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 	"github.com/sluice/sluice/storetest"
 )
 
@@ -29,5 +30,9 @@ func TestTraces(t *testing.T) {
 func TestConformance(t *testing.T) {
 	t.Run("memory", memorySuite.Run)
 	t.Run("backend", backendSuite(&mapBackend{}).Run)
-	t.Run("backend that loses a compare-and-swap", backendSuite(&retryingBackend{}).Run)
+}
+
+func TestConformanceOfABackendThatLosesACompareAndSwap(t *testing.T) {
+	testserver.Long(t)
+	backendSuite(&retryingBackend{}).Run(t)
 }

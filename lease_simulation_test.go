@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice"
+	"github.com/sluice/sluice/internal/testkit/testserver"
 )
 
 // The simulated limit. Demand is under its rate at first, which hands out
@@ -167,6 +168,9 @@ func TestLeasesInASimulation(t *testing.T) {
 	for _, replicas := range []int{2, 3, 10, 100} {
 		for _, faults := range []bool{false, true} {
 			t.Run(fmt.Sprintf("replicas=%d/faults=%t", replicas, faults), func(t *testing.T) {
+				if replicas != 3 {
+					testserver.Long(t)
+				}
 				t.Parallel()
 				seed := uint64(replicas)
 				leased, exact := simulate(t, replicas, seed, leaseTime, faults), simulate(t, replicas, seed, 0, faults)

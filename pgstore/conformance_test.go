@@ -19,7 +19,12 @@ func (w *world) suite() storetest.Suite {
 }
 
 func TestConformance(t *testing.T) {
-	runScenarios(t, []scenario{{"suite", func(w *world) { w.suite().Run(w.T) }}})
+	runScenarios(t, []scenario{{"suite", func(w *world) {
+		if w.config.Locking != Row {
+			testserver.Long(w.T)
+		}
+		w.suite().Run(w.T)
+	}}})
 }
 
 func TestTraces(t *testing.T) {

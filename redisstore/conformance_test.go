@@ -18,15 +18,14 @@ func suiteOn(client redis.UniversalClient, prefix string, stepwise bool) storete
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	addr, cluster := testserver.Redis(t).Addr, testserver.RedisCluster(t)
-	t.Run("standalone", suiteOn(connect(t, addr), "", false).Run)
-	t.Run("cluster", suiteOn(connectCluster(t, cluster), "", true).Run)
+	suiteOn(connect(t, testserver.Redis(t).Addr), "", false).Run(t)
 }
 
 func TestConformanceOfOtherClients(t *testing.T) {
 	testserver.Long(t)
 	t.Parallel()
 	addr, cluster := testserver.Redis(t).Addr, testserver.RedisCluster(t)
+	t.Run("cluster", suiteOn(connectCluster(t, cluster), "", true).Run)
 	t.Run("one shard behind a client for one server", suiteOn(connect(t, oneShard(t).Addr), "", true).Run)
 
 	withDeadlines := closing(t, redis.NewClient(&redis.Options{Addr: addr, ContextTimeoutEnabled: true}))
