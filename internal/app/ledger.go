@@ -127,7 +127,7 @@ func (a *App) restoreWhenDue(ctx context.Context) {
 // closeStoreAndLedger comes after the last request. A store's file is closed last, and a shared store
 // first, since its last answers may still reach the ledger.
 func (a *App) closeStoreAndLedger(ctx context.Context) error {
-	a.leaveDebts()
+	defer a.leaveDebts()()
 	a.engine.Close(ctx)
 	if a.ledger != nil && a.Current() != nil && a.StoreLasts() && a.store.Stats().Up && !a.ledger.Failing() {
 		// Even a backup of the last second must show as one.

@@ -105,9 +105,10 @@ func (a *App) spoolDebts(context.Context) error {
 }
 
 // leaveDebts comes before the store is closed, which drops its settlements. Whatever that still pays has a receipt.
-func (a *App) leaveDebts() {
+// release comes after that. An heir who paid first would use a lower number, which does not stop the owner's.
+func (a *App) leaveDebts() (release func()) {
 	a.warnOfSpool(a.spool.debts.Save(a.statement))
-	a.spool.debts.Close()
+	return a.spool.debts.Close
 }
 
 // adoptDebts pays what any process on the same spool has ended without paying.
