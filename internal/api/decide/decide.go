@@ -5,6 +5,7 @@ package decide
 import (
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/sluice/sluice/internal/api/jsonapi"
 	"github.com/sluice/sluice/internal/app"
@@ -21,12 +22,13 @@ const (
 // Service is the handler of the decisions listener.
 type Service struct {
 	jsonapi.Endpoints
-	app *app.App
+	app     *app.App
+	started time.Time
 }
 
 // New returns the service of an application, which follows its reloads.
 func New(a *app.App) *Service {
-	s := &Service{app: a}
+	s := &Service{app: a, started: time.Now()}
 	s.Endpoints = jsonapi.Endpoints{
 		"/v1/take":    s.post(take, true, engine.Takes),
 		peekPath:      s.post(peek, false, nil),

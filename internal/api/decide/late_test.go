@@ -2,7 +2,9 @@ package decide_test
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -31,4 +33,36 @@ routes: [{match: /, rules: [slots, by-body, sold]}]`)
 	for _, part := range []string{`{"allowed":true`, `"remaining":8,`, `"remaining":50,`} {
 		expect(t, part+" in "+peeked, strings.Contains(peeked, part), true)
 	}
+}
+
+func TestALateReportWaitsForWhatNamesItsCaller(t *testing.T) {
+	var up atomic.Bool
+	accounts := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !up.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+		}
+		fmt.Fprint(w, `{"id": "acme"}`)
+	}))
+	file := func(identity string) string {
+		return open + "identity: " + fmt.Sprintf(identity, accounts.URL) + `
+rules: {sold: {key: api_key, limit: 100/month}}
+routes: [{match: /, rules: [sold]}]`
+	}
+	expectEach := func(s *service, key, part string) {
+		t.Helper()
+		for verb, body := range map[string]string{
+			"late/take":  `{"claims": [{"rule": "sold", "api_key": "` + key + `"}]}`,
+			"late/admit": `{"request": {"method": "GET", "target": "/", "headers": [["X-API-Key", "` + key + `"]]}, "response": {"status": 200}}`,
+		} {
+			r := s.post(verb, body)
+			expect(t, part+" in "+r.body, strings.Contains(r.body, part), true)
+		}
+	}
+	const lookup = "{api_keys: {lookup: {url: %q}}}"
+	expectEach(start(t, file("{api_keys: {clients: [{id: a, key: b}]}, jwt: {jwks_url: %q, issuer: any, audience: any}}")), "none", `"unavailable":true`)
+	expectEach(start(t, file(lookup)), "the-key-of-acme-0123456789", `"unavailable":true`)
+	up.Store(true)
+	s := start(t, file(lookup))
+	expectEach(s, "the-key-of-acme-0123456789", `"allowed":true`)
+	expect(t, "what is left", s.remaining("sold", "api_key:acme"), 98)
 }
