@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { Call, Endpoint, mayHaveRun, PAUSE_MS, SluiceError } from "./wire.js";
+import { Call, Endpoint, PAUSE_MS, SluiceError } from "./wire.js";
 
 /** Sluice remembers an Idempotency-Key for twice as long as this. */
 const RETRY_FOR_MS = 1_800_000;
@@ -128,7 +128,7 @@ export class Client {
       if (cause instanceof SluiceError) {
         throw cause;
       }
-      pending.sent = mayHaveRun(cause);
+      pending.sent = call.sent;
       return this.#endpoint.isDownAfter(cause) ? undefined : unavailable();
     }
   }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 
 import { internals } from "./client.js";
-import { Call, mayHaveRun, Silence, SluiceError } from "./wire.js";
+import { Call, Silence, SluiceError } from "./wire.js";
 
 /** A handler keeps its slots for this long after its client has left. */
 const LINGER_MS = 30_000;
@@ -91,7 +91,7 @@ async function admit({ endpoint, reportLate }, req, res) {
     if (line?.read || req.socket.destroyed || !endpoint.isDownAfter(cause)) {
       return UNAVAILABLE;
     }
-    return mayHaveRun(cause) ? whenDown : unseen();
+    return call.sent ? whenDown : unseen();
   } finally {
     res.off("close", hangUp);
     putBack(req, read);

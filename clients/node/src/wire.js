@@ -16,9 +16,6 @@ export class SluiceError extends Error {
 
 export class Silence extends Error {}
 
-/** Reports whether Sluice may have run a call that has failed. @param {any} cause */
-export const mayHaveRun = (cause) => cause.code !== "ECONNREFUSED";
-
 /**
  * @typedef {object} Options
  * @property {string} [token] The decision service's token.
@@ -68,6 +65,8 @@ export class Endpoint {
 
 /** Call is one request to Sluice. Both its bodies are lines of JSON. */
 export class Call {
+  /** A call that was sent may have run, even if it got no answer. */
+  sent = false;
   #text = "";
   #ended = false;
   /** @type {Error | undefined} */
@@ -96,7 +95,15 @@ export class Call {
     });
     this.request.on("error", fail);
     // On a new connection, the call leaves only once it has connected.
-    this.request.once("socket", (socket) => socket.connecting && socket.once("connect", () => this.#wake()));
+    this.request.once("socket", (socket) => {
+      this.sent = !socket.pending;
+      if (socket.pending) {
+        socket.once("connect", () => {
+          this.sent = true;
+          this.#wake();
+        });
+      }
+    });
   }
 
   /** @param {object} line */

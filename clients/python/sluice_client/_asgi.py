@@ -101,9 +101,9 @@ class _Exchange:
                 self._connection.transport.write(chunk({"body": base64.b64encode(piece).decode(), "more": more or bool(unsent)}))
                 line = await self._connection.hear()
         except OSError as cause:
-            self.hang_up()
-            if isinstance(cause, ConnectionRefusedError):
+            if self._connection is None:
                 self._unseen = _describe(self._scope)
+            self.hang_up()
             if not self._unread and client._fail(cause):
                 self._ruling = _UNAVAILABLE
             return self._ruling

@@ -57,13 +57,13 @@ class AsyncClient(BaseClient):
     async def _send(self, call: Call) -> Json | None:
         try:
             connection = await self._begin(call.path, call.headers | {"Content-Length": str(len(call.body))}, call.body)
+            call.sent = True
             try:
                 answer = await connection.hear()
             except BaseException:
                 connection.close()
                 raise
         except OSError as cause:
-            call.sent = not isinstance(cause, ConnectionRefusedError)
             return self._fail(cause)
         self._idle.append(connection)
         return answer

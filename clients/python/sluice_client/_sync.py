@@ -70,13 +70,15 @@ class Client(BaseClient):
     def _send(self, call: Call) -> Json | None:
         connection = self._connection()
         try:
+            if connection.sock is None:
+                connection.connect()
+            call.sent = True
             connection.request("POST", call.path, call.body, self._headers | call.headers)
             text = connection.getresponse().read()
             self._idle.append(connection)
             return parse(text)
         except (OSError, HTTPException) as cause:
             connection.close()
-            call.sent = not isinstance(cause, ConnectionRefusedError)
             return self._fail(cause)
 
     def _connection(self) -> HTTPConnection:

@@ -13,8 +13,12 @@ import java.io.ByteArrayOutputStream;
 import java.io.EOFException;
 import java.io.IOException;
 import java.io.InputStream;
+import java.net.ConnectException;
 import java.net.InetSocketAddress;
+import java.net.NoRouteToHostException;
 import java.net.ProtocolException;
+import java.net.SocketTimeoutException;
+import java.net.UnknownHostException;
 import java.nio.ByteBuffer;
 import java.nio.channels.SocketChannel;
 import java.util.Locale;
@@ -43,6 +47,10 @@ final class Connection {
       channel.socket().setSoTimeout(timeoutMillis);
       channel.socket().setTcpNoDelay(true);
       in = new BufferedInputStream(channel.socket().getInputStream());
+    } catch (SocketTimeoutException | NoRouteToHostException | UnknownHostException e) {
+      close();
+      // Callers know by this type that Sluice has seen nothing.
+      throw new ConnectException(e.toString());
     } catch (IOException e) {
       close();
       throw e;

@@ -2,11 +2,9 @@ package io.github.sluice.sluice;
 
 import java.io.IOException;
 import java.net.ConnectException;
-import java.net.NoRouteToHostException;
 import java.net.ProtocolException;
 import java.net.SocketTimeoutException;
 import java.net.URI;
-import java.net.UnknownHostException;
 import java.time.Duration;
 import java.util.Deque;
 import java.util.concurrent.ConcurrentLinkedDeque;
@@ -44,8 +42,7 @@ final class Endpoint {
 
   /** Reports whether a failure means that Sluice is down, and then pauses. A lack of connections does not, since a flood can bring that about. */
   boolean isDownAfter(IOException cause) {
-    if (!(cause instanceof SocketTimeoutException || cause instanceof ConnectException || cause instanceof NoRouteToHostException
-        || cause instanceof UnknownHostException || cause instanceof ProtocolException)) {
+    if (!(cause instanceof SocketTimeoutException || cause instanceof ConnectException || cause instanceof ProtocolException)) {
       return false;
     }
     if (!isPaused()) {
