@@ -861,7 +861,7 @@ components:
         rule: {type: string}
         key: {$ref: "#/components/schemas/Key"}
         api_key: {type: string, description: "The caller's own API key, from which Sluice finds the key and the plan. One that is not valid gets 403."}
-        token: {type: string, description: "The caller's own JWT, likewise"}
+        token: {type: string, description: "The caller's own JWT, likewise. One with cnf gets 403, since a claim carries no proof; send its key instead."}
         cost: {type: integer, format: int64, minimum: 1, maximum: 1000000000000000, default: 1}
         unit: {$ref: "#/components/schemas/StatedUnit"}
         plan: {type: string, description: "The default is the plan of the key's client. With no plan that the rule lists, its own limit applies."}

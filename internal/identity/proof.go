@@ -1,12 +1,13 @@
 package identity
 
 import (
+	"crypto/rsa"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +23,8 @@ import (
 // proofLasts is wide, since a client whose proof holds only at the upstream would escape its own limit.
 const proofLasts = 5 * time.Minute
 
-var proofParser = jwt.NewParser(jwt.WithValidMethods(publicMethods), jwt.WithoutClaimsValidation())
+// mostProofKeyBits bounds the work of a check, which comes before any limit. The client chooses its RSA key.
+const mostProofKeyBits = 4096
 
 // binding is what a token's cnf asks of each request.
 type binding struct {
@@ -42,10 +44,10 @@ func bindingOf(claims jwt.MapClaims, digest [sha256.Size]byte) *binding {
 }
 
 type proof struct {
-	jwt.RegisteredClaims
-	Method    string `json:"htm"`
-	URL       string `json:"htu"`
-	TokenHash string `json:"ath"`
+	IssuedAt  *jwt.NumericDate `json:"iat"`
+	Method    string           `json:"htm"`
+	URL       string           `json:"htu"`
+	TokenHash string           `json:"ath"`
 }
 
 // unproven says why a request does not prove that it has the key, or returns "".
@@ -57,9 +59,9 @@ func (b *binding) unproven(r request.Request) (cause string) {
 		return "it is bound to a key, and the request needs one DPoP header of at most 16 KiB"
 	}
 	var p proof
-	switch _, err := proofParser.ParseWithClaims(sent[0], &p, b.keyOf); {
-	case err != nil:
-		return "its DPoP proof is no dpop+jwt that the token's key has signed"
+	switch {
+	case !b.opens(sent[0], &p):
+		return "its DPoP proof is no dpop+jwt that the token's key has signed, or that key has over 4096 bits"
 	case p.TokenHash != b.tokenHash:
 		return "its DPoP proof is for another token"
 	case p.IssuedAt == nil || time.Since(p.IssuedAt.Time).Abs() > proofLasts:
@@ -70,15 +72,40 @@ func (b *binding) unproven(r request.Request) (cause string) {
 	return ""
 }
 
-// keyOf returns the key that a proof carries, if that is the token's.
-func (b *binding) keyOf(signed *jwt.Token) (any, error) {
-	kind, _ := signed.Header["typ"].(string)
-	raw, _ := json.Marshal(signed.Header["jwk"]) // it came from JSON
-	key, err := parseKey(raw)
-	if err != nil || !strings.EqualFold(kind, "dpop+jwt") || !verifiesTokens(key) || thumbprintOf(key.Marshal()) != b.thumbprint {
-		return nil, errors.Join(errUnknownKey, err)
+// opens reads a proof that the token's key has signed. It does without jwt.Parser, which takes Ed25519, the name
+// that RFC 9864 gives to EdDSA, only if that is registered for the whole program.
+func (b *binding) opens(text string, p *proof) bool {
+	var header struct {
+		Typ, Alg string
+		JWK      json.RawMessage
 	}
-	return key.Key(), nil
+	parts := strings.SplitN(text, ".", 3)
+	if len(parts) != 3 || !decodes(parts[0], &header) {
+		return false
+	} else if header.Alg == "Ed25519" {
+		header.Alg = "EdDSA"
+	}
+	key := b.keyOf(header.JWK)
+	signature, err := base64.RawURLEncoding.DecodeString(parts[2])
+	return key != nil && err == nil && strings.TrimPrefix(strings.ToLower(header.Typ), "application/") == "dpop+jwt" &&
+		slices.Contains(publicMethods, header.Alg) && jwt.GetSigningMethod(header.Alg).Verify(parts[0]+"."+parts[1], signature, key) == nil &&
+		decodes(parts[1], p)
+}
+
+func decodes(segment string, into any) bool {
+	text, err := base64.RawURLEncoding.DecodeString(segment)
+	return err == nil && json.Unmarshal(text, into) == nil
+}
+
+// keyOf returns the key that a proof carries if that is the token's, and otherwise nil.
+func (b *binding) keyOf(raw json.RawMessage) any {
+	key, err := parseKey(raw)
+	if err != nil || thumbprintOf(key.Marshal()) != b.thumbprint {
+		return nil
+	} else if public, isRSA := key.Key().(*rsa.PublicKey); isRSA && public.N.BitLen() > mostProofKeyBits {
+		return nil
+	}
+	return key.Key()
 }
 
 // thumbprintOf follows RFC 7638.
@@ -91,8 +118,9 @@ func thumbprintOf(key jwkset.JWKMarshal) string {
 }
 
 // leadsTo compares only the end of a URL's path, since a proxy in front may change the host or strip a prefix.
+// Of a path that is all prefix, it leaves only a slash.
 func leadsTo(address, rawPath string) bool {
 	u, urlErr := url.Parse(address)
 	path, pathErr := url.PathUnescape(rawPath)
-	return urlErr == nil && pathErr == nil && strings.HasSuffix("/"+u.Path, path)
+	return urlErr == nil && pathErr == nil && (path == "/" || strings.HasSuffix(u.Path, path))
 }

@@ -5,10 +5,13 @@ import (
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"math/big"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -90,6 +93,36 @@ func TestABoundTokenNeedsItsProof(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTheProofsOfOtherHonestClientsHold(t *testing.T) {
+	c := newChecker(t, JWT{Keys: must(ParseKeySet(jwks(ecSigner)))}, nil)
+	owner := signer{"", jwt.SigningMethodEdDSA, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))}
+	token, labelled := boundTo(owner), owner.jwk()
+	labelled.ALG = "Ed25519"
+	for _, header := range []map[string]any{{"alg": "Ed25519"}, {"alg": "Ed25519", "jwk": labelled}, {"typ": "application/dpop+jwt"}} {
+		if got := c.userOf("DPoP "+token, owner.prove(token, nil, header)); got != "alice" {
+			t.Errorf("a proof with %v gives %s", header, got)
+		}
+	}
+	for _, alg := range []string{"none", "HS256", "ES256", ""} {
+		if got := c.userOf("DPoP "+token, owner.prove(token, nil, map[string]any{"alg": alg})); got != string(Unproven) {
+			t.Errorf("a proof with the alg %q gives %s", alg, got)
+		}
+	}
+	if !leadsTo("https://edge/api", "/") {
+		t.Error("a proof does not hold once a proxy has stripped its whole path")
+	}
+}
+
+func TestAHugeKeyIsNotTried(t *testing.T) {
+	for bits, tried := range map[int]bool{4096: true, 4097: false} {
+		public := &rsa.PublicKey{N: new(big.Int).SetBit(big.NewInt(1), bits-1, 1), E: 65537}
+		key := must(jwkset.NewJWKFromKey(public, jwkset.JWKOptions{})).Marshal()
+		if got := (&binding{thumbprint: thumbprintOf(key)}).keyOf(must(json.Marshal(key))) != nil; got != tried {
+			t.Errorf("a key of %d bits is tried: %v", bits, got)
+		}
+	}
 }
 
 func TestAnotherBindingHoldsOnlyIfAProxyHasCheckedIt(t *testing.T) {
