@@ -167,7 +167,11 @@ func offersSearch(tools string) bool {
 	if !strings.Contains(tools, "_search") && !strings.Contains(tools, "googleSearch") && !strings.Contains(tools, `\u`) {
 		return false
 	}
-	for _, tool := range gjson.Parse(tools).Array() {
+	if !gjson.Parse(tools).IsArray() {
+		tools = "[" + tools + "]" // Gemini takes a single tool too
+	}
+	// Array would take 200 bytes for each byte of a list of zeros.
+	for _, tool := range gjson.Parse(tools).ForEach {
 		for key, value := range tool.ForEach {
 			name := key.Str
 			if name == "type" {

@@ -3,6 +3,7 @@ package usage
 import (
 	"encoding/json"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -17,6 +18,17 @@ func bodyOf(text string) *payload.Body {
 func callTo(target, body string) (*Call, error) {
 	method, path, _ := strings.Cut(target, " ")
 	return ReadCall(Head{Method: method, Path: path}, func() (*payload.Body, error) { return bodyOf(body), nil })
+}
+
+func TestALongListOfToolsTakesLittleMemory(t *testing.T) {
+	body := `{"tools":[` + strings.Repeat("0,", 250_000) + `{"type":"web_search"}]}`
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	call, err := callTo("POST /v1/responses", body)
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || !call.Searches || allocated > 10*uint64(len(body)) {
+		t.Errorf("%+v, %v; it allocated %d bytes for %d", call, err, allocated, len(body))
+	}
 }
 
 func TestEstimates(t *testing.T) {
