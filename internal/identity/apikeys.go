@@ -113,7 +113,8 @@ func (id *Identifier) lookUp(r request.Request) (client Client, issued, undecide
 
 // HolderOf returns the client whose secret some text is, or nil. The error says that there may be such a client.
 func (id *Identifier) HolderOf(ctx context.Context, secret string) (*Client, error) {
-	return id.holderOf(ctx, secret, netip.Addr{})
+	// Such text is seldom a key. Its misses must not use up the share of the credentials that come with no address.
+	return id.holderOf(ctx, secret, netip.IPv4Unspecified())
 }
 
 func (id *Identifier) holderOf(ctx context.Context, secret string, caller netip.Addr) (*Client, error) {

@@ -159,6 +159,18 @@ func TestAnUnknownIDThatCouldBeAnAPIKeyIsRefused(t *testing.T) {
 	}
 }
 
+func TestUnknownTextInKeysDoesNotHoldBackTheLookupOfACredential(t *testing.T) {
+	t.Parallel()
+	service, decisions := newAccounts(t), testserver.FreeAddr(t)
+	service.issue("a-new-key", `{"id": "acme"}`)
+	serve(t, 1, fmt.Sprintf("%s\ndecisions: {listen: '%s'}\nrules: {api: {key: api_key, limit: 9/h}}", service.identity(), decisions))
+	var claims string
+	for i := range 31 {
+		claims += fmt.Sprintf(`{"rule": "api", "key": "a-job-with-a-long-name-%d"},`, i)
+	}
+	expectIn(t, call("http://"+decisions+"/v1/take", `{"claims": [`+claims+`{"rule": "api", "api_key": "a-new-key"}]}`), `"key":"api_key:acme"`)
+}
+
 func TestKeysThatAreRevokedAtOnceStopWorking(t *testing.T) {
 	testserver.Long(t)
 	const keys, perSecond = 3000, 1500
