@@ -102,7 +102,7 @@ func (l *Ledger) addToTables(s session, entries []entry) error {
 	return add(s, &quotas, having(merged(storedParts(entries), byQuota), firstStoredSum, engine.SumChangedAt), []string{"included"}, "included = excluded.included", nil)
 }
 
-// storedParts returns entries for the rows of quotas, in which credit has no period.
+// storedParts returns entries for the rows of quotas, in which credit has no period. Its falls stay in their period too.
 func storedParts(entries []entry) []entry {
 	parts := slices.Clone(entries)
 	for i := range entries {
@@ -115,7 +115,7 @@ func storedParts(entries []entry) []entry {
 		if fall > 0 {
 			credit[engine.SumLoweredAt] = at
 		}
-		parts[i].Sums[engine.SumStoredCredit], parts[i].Sums[engine.SumCreditLowered] = 0, 0
+		parts[i].Sums[engine.SumStoredCredit] = 0
 		parts = append(parts, entry{place: place{Key: e.Key, Rule: e.Rule, Unit: e.Unit, Store: e.Store}, Sums: credit})
 	}
 	return parts

@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sluice/sluice/internal/config/stores"
@@ -20,6 +21,9 @@ import (
 
 // longestMove is how long two stores can both be in use, and one still be taken to have replaced the other.
 const longestMove = time.Hour
+
+// retiredAfter is how long a store that has been replaced keeps the counts that it has inherited.
+const retiredAfter = 24 * time.Hour
 
 // lifetime is a store's row. Its times are Unix microseconds.
 type lifetime struct {
@@ -62,6 +66,16 @@ func (all lifetimes) regionAt(address string) (id int64) {
 	return id
 }
 
+// retired returns the other stores that are no regions, and have not been in use since some time.
+func (all lifetimes) retired(own, since int64) (ids [][]string) {
+	for id, found := range all {
+		if id != own && found.seen < since && !all.isRegion(id) {
+			ids = append(ids, []string{strconv.FormatInt(id, 10)})
+		}
+	}
+	return ids
+}
+
 // standing is how a store compares with the ledger.
 type standing struct {
 	fleet.Lineage
@@ -69,6 +83,7 @@ type standing struct {
 	seen int64
 	// alone says that the counts of every store are its own, and replaced that another has been in use since it last was.
 	alone, replaced bool
+	all             lifetimes
 }
 
 func (s *standing) isBehind() bool {
@@ -119,6 +134,7 @@ func (l *Ledger) compare(ctx context.Context, store *stores.Store) (s standing, 
 		own.seen = max(own.seen, l.Now().UnixMicro())
 		all[s.ID] = own
 	}
+	s.all = all
 	s.alone = !all.isRegion(s.ID) && !slices.ContainsFunc(s.Copied, all.isRegion)
 	s.replaced = s.alone && !l.followed.Load() && all.hasOther(s.ID, func(own, other lifetime) bool { return other.seen > own.seen })
 	return s, nil
@@ -172,4 +188,16 @@ func (l *Ledger) inherit(ctx context.Context, s *standing) error {
 		}
 	}
 	return nil
+}
+
+// disinherit deletes what retired stores have inherited, or a gateway that gets a new file at each start would keep
+// a copy of every count for each of them. A store that is used again inherits again.
+func (l *Ledger) disinherit(ctx context.Context, s *standing) error {
+	retired := s.all.retired(s.ID, l.Now().Add(-retiredAfter).UnixMicro())
+	if retired == nil {
+		return nil
+	}
+	return l.writeWithin(ctx, foldPatience, func(db session) error {
+		return db.query(nil, "DELETE FROM {quotas} WHERE store <> origin AND store IN (SELECT CAST(value->>0 AS bigint) FROM {each}($1))", listOf(retired))
+	})
 }

@@ -30,9 +30,9 @@ type quota struct {
 // A record's credit comes before its periods.
 const selectQuotas = `SELECT * FROM (SELECT key, rule, unit, period_start, period_end, max(included), CAST(sum(stored_included) AS bigint) AS plan,
 		CAST(sum(stored_credit_used) AS bigint) AS credit_used, CAST(sum(stored_overage) AS bigint) AS overage, CAST(sum(unspent) AS bigint) AS credit,
-		CAST(sum(lowered) AS bigint), CAST(sum(credit_lowered) AS bigint), max(lowered_at) AS lowered_at
+		CAST(sum(lowered) AS bigint), CAST(sum(credit_lowered) AS bigint) AS credit_lowered, max(lowered_at) AS lowered_at
 	FROM {quotas} WHERE store IN (0, $2) AND (period_end > $1 AND period_start <= $1 OR ` + isCredit + `) GROUP BY key, rule, unit, period_start, period_end) AS sums
-	WHERE plan > 0 OR credit_used > 0 OR overage > 0 OR credit > 0 OR lowered_at > 0 ORDER BY key, rule, unit, period_end`
+	WHERE plan > 0 OR credit_used > 0 OR overage > 0 OR credit > 0 OR credit_lowered > 0 OR lowered_at > 0 ORDER BY key, rule, unit, period_end`
 
 // Restore raises each running quota in a store to what the store had confirmed, and gives it its unspent credit. What a
 // replica has yet to charge after an outage is no part of that. It lowers a count only by a reset or a refund that the
@@ -70,6 +70,9 @@ func (l *Ledger) mend(ctx context.Context, store *stores.Store, work func(*stand
 	}
 	if err == nil {
 		err = l.confirm(ctx, store, &s)
+	}
+	if err == nil && s.alone {
+		_ = l.disinherit(ctx, &s) // the next restore tries again
 	}
 	return counts, err
 }
@@ -124,7 +127,7 @@ func withRow(known []quota, q quota) []quota {
 	if q.End == 0 {
 		q.CreditFall.At, q.CountFall.At = q.CountFall.At, 0
 	} else if known != nil {
-		q.Credit, q.CreditFall = known[0].Credit, known[0].CreditFall
+		q.Credit, q.CreditFall, q.CreditFallInPeriod = known[0].Credit, known[0].CreditFall, q.CreditFall.By
 	}
 	return append(slices.DeleteFunc(known, func(q quota) bool { return q.End == 0 }), q)
 }

@@ -128,3 +128,54 @@ func TestARefundThatARecordHasMissedKeepsWhatTheLedgerNeverHad(t *testing.T) {
 		}
 	})
 }
+
+func TestARestoreKeepsCreditThatIsOlderThanTheLedger(t *testing.T) {
+	onEachDatabase(t, func(s *site) {
+		unknown := s.start("redis")
+		for _, key := range []string{"user:a", "user:refunded"} {
+			unknown.Post(s.account(key), &engine.Sums{engine.SumStoredIncluded: 100, engine.SumStoredCreditUsed: 10, engine.SumStoredCredit: 690})
+		}
+		unknown.flush()
+		must(unknown.Restore(s.Context(), unknown.at))
+
+		// Another ledger has seen 310 of the 1,000 go, of which 10 since the store was last known to be whole.
+		s.where.URL = newFile(s.T)
+		r := region{s.replica(), unknown.at}
+		for _, spend := range []struct {
+			at   string
+			cost int64
+		}{{"2026-12-20T10:00:00Z", 300}, {"2027-01-20T10:00:01Z", 10}} {
+			s.at(spend.at)
+			now := s.clock.Now().UnixMicro()
+			for _, key := range []string{"user:a", "user:refunded"} {
+				r.Post(s.account(key), &engine.Sums{
+					engine.SumStoredIncluded: 100, engine.SumStoredCreditUsed: spend.cost, engine.SumStoredCredit: -spend.cost, engine.SumCreditLowered: spend.cost, engine.SumChangedAt: now,
+				})
+			}
+		}
+		now := s.clock.Now().UnixMicro()
+		r.Post(s.account("user:refunded"), &engine.Sums{engine.SumStoredIncluded: -1, engine.SumLowered: 1, engine.SumChangedAt: now, engine.SumLoweredAt: now})
+		r.flush()
+		must(r.Restore(s.Context(), r.at))
+		for key, want := range map[string]int64{"user:a": 690, "user:refunded": 691} {
+			expect(s.T, "what remains for "+key, must(limiterOn(r.at).Peek(s.Context(), key, 0)).Remaining(), want)
+		}
+	})
+}
+
+func TestStoresThatFollowEachOtherLeaveNoCopiesOfTheirCounts(t *testing.T) {
+	onEachDatabase(t, func(s *site) {
+		var all []region
+		for range 5 {
+			r := s.start("a container's file")
+			r.use("user:a", 1)
+			s.run(2*durations.Day, r)
+			all = append(all, r)
+		}
+		// Each has its own row, and only the last two have those of the earlier ones.
+		all[0].has("{quotas}", 5+3+4)
+		back := region{s.replica(), all[1].at}
+		must(back.Restore(s.Context(), back.at))
+		back.expectUsed("in one that is used again", 5)
+	})
+}

@@ -1,6 +1,9 @@
 package meter
 
-import "cmp"
+import (
+	"cmp"
+	"math"
+)
 
 // This file has what others read from a quota, or put into it, beside its operations.
 
@@ -80,7 +83,9 @@ type Known struct {
 	Period
 	Counts
 	CountFall, CreditFall Fall
-	// Since is a time after which the store may have missed a fall, even if its record is later.
+	// CreditFallInPeriod is the part of CreditFall that belongs to the Period.
+	CreditFallInPeriod int64
+	// Since is a time after which the store may have missed a fall, even if its record is later. It is MaxInt64 if there is none.
 	Since int64
 }
 
@@ -88,7 +93,13 @@ type Known struct {
 // so it never falls by more than they add up to. It returns the record's new time.
 func (q *quota) catchUp(known *quota, k *Known, at, now int64) int64 {
 	since, creditFall := min(at, k.Since), k.CreditFall
+	// A store that was whole in this period has the falls of earlier ones. Taking those off again would use up
+	// any credit that is older than the ledger.
+	if k.End != 0 && (since >= k.Start || k.Since >= k.Start && k.Since != math.MaxInt64) {
+		creditFall.By = k.CreditFallInPeriod
+	}
 	if q.end == known.end && k.CountFall.At > since {
+		creditFall.By -= q.creditUsed
 		q.used = max(known.used, q.used+q.creditUsed+q.over-k.CountFall.By-known.creditUsed-known.over)
 		q.creditUsed, q.extras, at = known.creditUsed, known.extras, max(at, k.CountFall.At)
 	} else if q.end == known.end {
