@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice/sluice"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/internal/config/stores"
 	"github.com/sluice/sluice/internal/fleet"
 	"github.com/sluice/sluice/internal/money"
+	"github.com/sluice/sluice/internal/spool"
 	"github.com/sluice/sluice/internal/store/remote"
 )
 
@@ -71,12 +71,34 @@ func checkRenames(before []string, next *config.Config) error {
 	return nil
 }
 
+// servedFile names the spool's file of the quotas that the replica has last kept in its store, one on each line.
+// It is empty if there is no spool.
+func (a *App) servedFile() string {
+	if a.spool.folder == "" {
+		return ""
+	}
+	return spool.Name("quotas", a.store.Address)
+}
+
+// hasServed knows that a quota is not new, even if its store has lost the list and another service has begun a new one.
+func (a *App) hasServed(quota string) bool {
+	if a.servedFile() == "" {
+		return false
+	}
+	names, _ := a.spool.folder.Read(a.servedFile()) // a new replica has none
+	return slices.Contains(strings.Split(string(names), "\n"), quota)
+}
+
 // checkSharedRenames is checkRenames for the quotas that a shared store lists, which may be other services' too.
 // It passes a rename that would lose nothing, and a quota that an earlier release has kept without listing it.
 // has reports whether the store has records of a quota. late says that the replica has been serving without the store.
-func checkSharedRenames(ctx context.Context, records sluice.Backend, listed []string, cfg *config.Config, late bool, has func(string) (bool, error)) error {
+func (a *App) checkSharedRenames(ctx context.Context, listed []string, cfg *config.Config, late bool, has func(string) (bool, error)) error {
+	records := fleet.RecordsOf(a.store.Store)
 	for _, r := range findRenames(listed, cfg) {
 		name := r.added.StoredName()
+		if a.hasServed(name) {
+			continue
+		}
 		used, err := has(r.dropped)
 		if err == nil && used && !late && !slices.Contains(listed, refusedMark+name) {
 			var older bool
@@ -125,6 +147,9 @@ func (a *App) admitQuotas(cfg, earlier *config.Config) (renamed error) {
 		case <-a.keysFit:
 		case <-a.fleet.ctx.Done():
 			return
+		}
+		if file := a.servedFile(); file != "" {
+			a.warnOfSpool(a.spool.folder.Write(file, []byte(strings.Join(quotaNames(cfg), "\n"))))
 		}
 		// It tries until the store answers, since a quota that is not listed could be renamed unnoticed.
 		for fleet.EditQuotas(a.fleet.ctx, records, func(names []string) ([]string, error) {

@@ -120,8 +120,7 @@ func (a *App) checkQuotaKeys(ctx context.Context, cfg *config.Config, late bool,
 	hasQuota := func(name string) (bool, error) {
 		return has(func(key string) bool { return strings.HasPrefix(key, claim.EscapeName(name)+"@") })
 	}
-	records := fleet.RecordsOf(a.store.Store)
-	listed, err := fleet.Quotas(ctx, records)
+	listed, err := fleet.Quotas(ctx, fleet.RecordsOf(a.store.Store))
 	for _, r := range cfg.Rules {
 		// Only an earlier release keeps a quota without listing it.
 		if err != nil || !r.HasQuota || r.Respelled == "" || slices.Contains(listed, r.StoredName()) {
@@ -135,5 +134,5 @@ func (a *App) checkQuotaKeys(ctx context.Context, cfg *config.Config, late bool,
 	if err != nil || !a.SharesStore() {
 		return err
 	}
-	return checkSharedRenames(ctx, records, listed, cfg, late, hasQuota)
+	return a.checkSharedRenames(ctx, listed, cfg, late, hasQuota)
 }

@@ -64,3 +64,16 @@ func TestARenameInAnOutageIsRefusedOnceTheStoreIsBack(t *testing.T) {
 	expectIn(t, refusal(t, g.File()), "stored_as: quota")
 	serve(t, s.named("monthly", ", stored_as: quota", store)).Expect("429·0", "/a")
 }
+
+func TestAServiceStartsAgainAfterAnotherHasFilledTheirEmptiedStore(t *testing.T) {
+	testserver.Long(t)
+	t.Parallel()
+	s, server := newService(t), testserver.Redis(t)
+	books := serve(t, s.named("books", "", server.URL))
+	books.Expect("200·2", "/a")
+	books.Stop(syscall.SIGTERM)
+	server.Command(t, "flushall")
+	serve(t, s.named("orders", ", stored_as: orders", server.URL)).Expect("200·2", "/a")
+	books.Restart(syscall.SIGTERM)
+	books.Expect("200·2", "/a")
+}

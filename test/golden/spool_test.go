@@ -48,7 +48,7 @@ func TestFormat11SpooledOverrides(t *testing.T) {
 	}
 }
 
-// The file of the kind replicas has only a number in decimal.
+// The file of the kind replicas has only a number in decimal. That of the kind quotas has a stored name on each line.
 func TestFormat11SpoolNames(t *testing.T) {
 	if got := spool.Name("debts", "redis://redis:6379", "", "", ""); got != "debts-dbdd229274db9db6" {
 		t.Errorf("the name is %s", got)
