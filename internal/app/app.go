@@ -75,6 +75,8 @@ type App struct {
 	// and whether this replica has seen it lose its data.
 	ledger     *ledger.Ledger
 	restoreDue chan bool
+	// restoredAtStart says that a shared store was restored before the first request, until its marks are checked.
+	restoredAtStart bool
 	// lacksFile is set if the default file could not be opened.
 	lacksFile atomic.Bool
 	// keysFit is closed once the store is known to have its records under this configuration's keys.

@@ -83,13 +83,13 @@ func (a *App) watchMarks(marks *fleet.Marks) func(context.Context) error {
 	return func(ctx context.Context) error {
 		lost, _ := marks.Check(ctx, time.Now()) // requests and the other loops report an outage
 		// A store that no replica has marked may have lost its data while all were stopped.
-		if marks.TakeUnmarked() || lost {
+		if marks.TakeUnmarked() && !a.restoredAtStart || lost {
 			select {
 			case a.restoreDue <- lost:
 			default:
 			}
 		}
-		if lost {
+		if a.restoredAtStart = false; lost {
 			a.monitor.StoreResets.Add(1)
 			a.clients.Rewrite()
 			_ = fleet.AdoptSecret(ctx, fleet.RecordsOf(a.store.Store), a.Current().Config.Store.Secret()) // the daily check tries again

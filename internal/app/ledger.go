@@ -51,19 +51,21 @@ func (a *App) openLedger(cfg *config.Config, unsent io.Writer) (err error) {
 	return nil
 }
 
-// startLedger comes before the first request. A file is restored only then, while memory has none of its records.
+// startLedger comes before the first request, which would otherwise find a fresh quota, or have its refund undone
+// by the restore. A file is restored only then, while memory has none of its records.
 func (a *App) startLedger() {
 	if a.ledger == nil {
 		return
 	}
 	a.ledger.Start()
 	file := a.store.File()
-	if file == nil {
-		return
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), restorePatience)
 	defer cancel()
-	if file.IsNew() || a.isBehindLedger(ctx, followPatience) {
+	switch {
+	case a.SharesStore():
+		// restoreWhenDue tries again, and reports a failure.
+		a.restoredAtStart = a.isBehindLedger(ctx, firstSyncPatience) && a.restoreQuotas(ctx) == nil
+	case file != nil && (file.IsNew() || a.isBehindLedger(ctx, followPatience)):
 		if err := a.restoreQuotas(ctx); err != nil {
 			a.Logger.Error("cannot restore quotas from the ledger; restart the gateway once that answers", "error", err)
 		}
