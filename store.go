@@ -45,7 +45,7 @@ type StoreConfig struct {
 	// The rest is for shared stores only.
 	// Timeout is how long the store may leave a call unanswered. Delays in this
 	// process do not count, but no call waits for over four timeouts in all. The
-	// default is 250 ms, or 1.5 s for a PostgreSQL that is far away.
+	// default is 250 ms, or 1.5 s for a Redis or a PostgreSQL that is far away.
 	Timeout time.Duration
 	// Replicas divides the policy of the Local fallback. The default is 1.
 	Replicas int

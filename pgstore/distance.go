@@ -3,14 +3,14 @@ package pgstore
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/internal/store/remote"
 )
 
 const (
 	// A server is distant if none of its last few answers was prompt.
 	promptAnswer       = 30 * time.Millisecond
 	slowAnswersToCount = 8
-	// distantTimeout is the default for such a server. A login takes up to eight round trips, and tells of no progress.
-	distantTimeout = 1500 * time.Millisecond
 )
 
 // distance chooses the default timeout. Only answers change it, so a near server that hangs is still given up soon.
@@ -35,7 +35,7 @@ func (d *distance) isFar() bool { return !d.fixed && d.credit.Load() == 0 }
 // LeastTimeout implements remote.Stretcher.
 func (b *backend) LeastTimeout() time.Duration {
 	if b.distance.isFar() {
-		return distantTimeout
+		return remote.DistantTimeout
 	}
 	return b.timeout
 }

@@ -3,6 +3,8 @@ package pgstore
 import (
 	"testing"
 	"time"
+
+	"github.com/sluice/sluice/internal/store/remote"
 )
 
 func TestOnlySlowAnswersLengthenTheDefaultTimeout(t *testing.T) {
@@ -16,10 +18,10 @@ func TestOnlySlowAnswersLengthenTheDefaultTimeout(t *testing.T) {
 			t.Errorf("after %d answers in %v each, the timeout is %v, want %v", answers, each, got, want)
 		}
 	}
-	after(0, 0, distantTimeout)
+	after(0, 0, remote.DistantTimeout)
 	after(1, time.Millisecond, defaultTimeout)
 	after(7, 140*time.Millisecond, defaultTimeout)
-	after(1, 140*time.Millisecond, distantTimeout)
+	after(1, 140*time.Millisecond, remote.DistantTimeout)
 	b.distance.fixed = true
 	after(1, 140*time.Millisecond, defaultTimeout)
 }

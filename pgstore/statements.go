@@ -84,7 +84,7 @@ type limits struct{ lock, statement, rest time.Duration }
 // A hot row passes through many hands, and the wait for each counts apart. So the statement has a limit too.
 func (p patience) limits(timeout time.Duration) limits {
 	if p.distant {
-		timeout = distantTimeout
+		timeout = remote.DistantTimeout
 	}
 	l := limits{timeout / lockWaitsPerTimeout, timeout / 2, timeout}
 	if p.inLine {

@@ -18,6 +18,7 @@ type cluster struct {
 	prefix string
 	idle   idleCheck
 	evictionCheck
+	distance
 
 	// ended is a cancelled context. With it the client answers from the map of
 	// slots that it holds, and does not fetch one.
@@ -71,6 +72,10 @@ func (*cluster) TakesLargeBatches() bool { return true }
 
 // Execute implements remote.Executor.
 func (c *cluster) Execute(ctx context.Context, batch remote.Batch) error {
+	return c.timed(func() error { return c.execute(ctx, batch) })
+}
+
+func (c *cluster) execute(ctx context.Context, batch remote.Batch) error {
 	now, err := readClock(batch)
 	if err != nil {
 		return err

@@ -31,12 +31,12 @@ var errRecords = errors.New("Redis refused some records") //nolint:staticcheck /
 
 // Update implements sluice.Backend, for the few records that are not buckets. Buckets go through Execute.
 func (s *server) Update(ctx context.Context, keys []string, fn func(time.Time, []sluice.Record) error) error {
-	return swap(ctx, s.client, s.prefix, keys, fn)
+	return s.timed(func() error { return swap(ctx, s.client, s.prefix, keys, fn) })
 }
 
 // Update is as server's. The keys must share a hash tag.
 func (c *cluster) Update(ctx context.Context, keys []string, fn func(time.Time, []sluice.Record) error) error {
-	return swap(ctx, c.client, c.prefix, keys, fn)
+	return c.timed(func() error { return swap(ctx, c.client, c.prefix, keys, fn) })
 }
 
 // swap is a compare-and-swap, as these records are seldom written. It gives the caller's time.

@@ -43,12 +43,12 @@ func New(client redis.UniversalClient, cfg Config) (*sluice.Store, error) {
 	case *redis.Client:
 		if client != nil {
 			s := &server{client: client, prefix: prefix}
-			return newStore(s, &s.evictionCheck, cfg)
+			return newStore(s, &s.evictionCheck, &s.distance, cfg)
 		}
 	case *redis.ClusterClient:
 		if client != nil {
 			c := newCluster(client, prefix)
-			return newStore(c, &c.evictionCheck, cfg)
+			return newStore(c, &c.evictionCheck, &c.distance, cfg)
 		}
 	case nil:
 	default:
@@ -59,7 +59,8 @@ func New(client redis.UniversalClient, cfg Config) (*sluice.Store, error) {
 	return nil, errors.New("redisstore: a store needs a client")
 }
 
-func newStore(driver sluice.Backend, check *evictionCheck, cfg Config) (*sluice.Store, error) {
+func newStore(driver sluice.Backend, check *evictionCheck, d *distance, cfg Config) (*sluice.Store, error) {
+	d.near.Store(cfg.Timeout != 0)
 	store, err := sluice.NewStore(driver, cfg.StoreConfig)
 	if err == nil {
 		check.hasQuotas, check.logger = (*core.Store)(store).HasQuotas, cmp.Or(cfg.Logger, slog.Default())
@@ -74,6 +75,7 @@ type server struct {
 	idle   idleCheck
 	shards shardCheck
 	evictionCheck
+	distance
 }
 
 // KeepsDeadlines implements remote.DeadlineKeeper. A negative timeout sets no deadlines.
@@ -87,6 +89,10 @@ func (*server) TakesLargeBatches() bool { return true }
 
 // Execute implements remote.Executor.
 func (s *server) Execute(ctx context.Context, batch remote.Batch) error {
+	return s.timed(func() error { return s.execute(ctx, batch) })
+}
+
+func (s *server) execute(ctx context.Context, batch remote.Batch) error {
 	now, err := readClock(batch)
 	if err != nil {
 		return err

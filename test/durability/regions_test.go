@@ -99,15 +99,19 @@ func TestRegionsShareAQuotaExactlyOnOneStore(t *testing.T) {
 	}
 }
 
-func TestRegionsThatAreFarApartShareAPostgreSQL(t *testing.T) {
+func TestRegionsThatAreFarApartShareAStore(t *testing.T) {
 	testserver.Long(t)
-	config := newService(t).under("200/month") + "store: "
-	nearURL, farURL := sharedPostgres(t, 2*distance)
-	far := serve(t, config+farURL)
-	expect(t, "admitted of a new replica's first requests", offer(t, "at first", traffic{"far", far, "/first", 5, 100}), 5)
-	near, other := serve(t, config+nearURL), serve(t, config+farURL)
-	all := []traffic{{"near", near, "/a", 200, 100}, {"far", far, "/a", 200, 100}, {"also far", other, "/a", 200, 100}}
-	expect(t, "admitted of one key", offer(t, "one key", all...), 200)
+	for name, open := range sharedStores {
+		t.Run(name, func(t *testing.T) {
+			config := newService(t).under("200/month") + "store: "
+			nearURL, farURL := open(t, 2*distance)
+			far := serve(t, config+farURL)
+			expect(t, "admitted of a new replica's first requests", offer(t, "at first", traffic{"far", far, "/first", 5, 100}), 5)
+			near, other := serve(t, config+nearURL), serve(t, config+farURL)
+			all := []traffic{{"near", near, "/a", 200, 100}, {"far", far, "/a", 200, 100}, {"also far", other, "/a", 200, 100}}
+			expect(t, "admitted of one key", offer(t, "one key", all...), 200)
+		})
+	}
 }
 
 func TestRegionsLeaseFromOneStore(t *testing.T) {

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// DistantTimeout is the default for a server that is far away. A login takes up to eight round trips, and tells of no progress.
+const DistantTimeout = 1500 * time.Millisecond
+
 // Stretcher is an Executor, or a sluice.Backend, that may need longer than the Timeout while it is far away.
 type Stretcher interface {
 	// LeastTimeout returns what it needs just now, or 0.
