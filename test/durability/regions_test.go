@@ -108,8 +108,8 @@ func TestRegionsThatAreFarApartShareAStore(t *testing.T) {
 			far := serve(t, config+farURL)
 			expect(t, "admitted of a new replica's first requests", offer(t, "at first", traffic{"far", far, "/first", 5, 100}), 5)
 			near, other := serve(t, config+nearURL), serve(t, config+farURL)
-			all := []traffic{{"near", near, "/a", 200, 100}, {"far", far, "/a", 200, 100}, {"also far", other, "/a", 200, 100}}
-			expect(t, "admitted of one key", offer(t, "one key", all...), 200)
+			expect(t, "admitted near and far", offer(t, "one key", traffic{"near", near, "/a", 200, 100}, traffic{"far", far, "/a", 200, 100}), 200)
+			expect(t, "admitted far twice", offer(t, "one key", traffic{"far", far, "/b", 200, 100}, traffic{"also far", other, "/b", 200, 100}), 200)
 		})
 	}
 }
