@@ -167,12 +167,14 @@ func (gen *Generation) TargetOfCredentials(ctx context.Context, rule *middleware
 	}
 	caller := &request.Caller{Request: &request.HTTP{Raw: r}, Setup: &gen.Site.Setup}
 	subject, found := key.Compile().Subject(caller)
-	if !found && caller.Identity().Undecided {
+	switch {
+	case found:
+		return Target{Rule: rule.Rule.Rule, Subject: subject}, nil
+	case caller.Identity().Undecided:
 		return Target{}, response.Problemf(http.StatusServiceUnavailable, "the API key cannot be checked just now")
-	} else if !found && caller.Identity().Rejected {
+	case caller.Identity().Rejected:
 		return Target{}, response.Problemf(http.StatusForbidden, "the credential is not valid, or is a token with cnf, whose proof a claim cannot carry; for such a token, send a key")
-	} else if !found {
+	default:
 		return Target{}, response.Problemf(http.StatusForbidden, "the credential is not valid, or does not give the rule's key, which is %s", key)
 	}
-	return Target{Rule: rule.Rule.Rule, Subject: subject}, nil
 }
