@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"context"
 	"io"
 	"net"
 	"syscall"
@@ -26,16 +27,24 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 func TestRestart(t *testing.T) {
 	t.Parallel()
 	server := testserver.Redis(t)
-	store := open(t, connect(t, server.Addr), Config{})
+	first := make(chan net.Conn, 1)
+	dial := func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		select {
+		case first <- conn:
+		default:
+		}
+		return conn, err
+	}
+	store := open(t, closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, Dialer: dial})), Config{})
 	l := limiterOn(t, store, tenForGood)
 	l.takeLeaves("alice", 9)
 
 	// No call was in flight, so the dead connection costs nothing.
-	witness, err := net.Dial("tcp", server.Addr)
-	check(t, err)
-	defer witness.Close()
 	server.Restart(t)
-	_, _ = io.Copy(io.Discard, witness) // a busy kernel is late to tell of the end, which may come as a reset
+	idle := <-first
+	check(t, idle.SetDeadline(time.Time{}))
+	_, _ = io.Copy(io.Discard, idle) // a busy kernel is late to tell of the end, which may come as a reset
 	l.takeLeaves("alice", 9)
 
 	server.Kill()
