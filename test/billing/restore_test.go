@@ -95,6 +95,10 @@ func TestARestoreCountsAnOutagesDebtsOnce(t *testing.T) {
 		s.buy(i, "acme", 100)
 	}
 	s.redis.Link.Unplug()
+	// A take that is sent on a dying connection may have run, and so leaves no debt.
+	for _, r := range s.replicas {
+		await(t, "the store's state", func() float64 { return r.Metric("sluice_store_up") }, 0)
+	}
 	for i := range 6 {
 		s.buy(i, "acme", 5)
 	}
