@@ -115,6 +115,7 @@ func TestAFrozenStore(t *testing.T) {
 			inTurn(t, "503 503 503 503", "/deny", "", s)
 			inTurn(t, "200 200", "/allow", "", s)
 			inTurn(t, "200·1 200·0 429·0", "/local", "", s)
+			testserver.Eventually(t, "the outage is logged", func() bool { return strings.Contains(s.Output(), "store is down") })
 			expectText(t, s.Output(), "store is down", "no answer within 300ms")
 
 			store.thaw()
